@@ -12,6 +12,7 @@ LAYERS = [
     {"bases"},
     {"transforms"},
     {"solvers"},
+    {"measures"},
     {"expansion"},
     {"inputs", "testing", "datasets"},
     {"learning"},
