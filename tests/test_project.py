@@ -7,7 +7,7 @@ import pytest
 from scripts.notebooks import NOTEBOOKS, PACKAGE, execute, fresh_export, modules, notebooks
 
 LAYERS = [
-    {"arrays", "threads", "blocks"},
+    {"arrays", "threads", "blocks", "atomic"},
     {"terms"},
     {"bases"},
     {"transforms"},
@@ -17,8 +17,9 @@ LAYERS = [
     {"inputs", "testing", "datasets"},
     {"learning"},
     {"interpret", "series"},
-    {"estimators"},
     {"storage"},
+    {"estimators"},
+    {"loading"},
     {"plot"},
     {"views"},
     {"cli"},
