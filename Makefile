@@ -2,33 +2,51 @@ PYTHON ?= python3
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint export outputs lab
+.PHONY: demo test lint export outputs lab docs readme install-check
 
 demo: .venv/.installed
-	anovalit demo --report report.html
+	.venv/bin/anovalit demo --report report.html
 
 test: .venv/.installed-dev
-	pytest -n 2
+	.venv/bin/pytest -n 2
 
 lint: .venv/.installed-dev
-	ruff check .
-	ruff format --check .
-	mypy
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
 
 export: .venv/.installed-dev
-	python -m scripts.notebooks export
+	.venv/bin/python -m scripts.notebooks export
 
 outputs: .venv/.installed-dev
-	python -m scripts.notebooks run
+	.venv/bin/python -m scripts.notebooks run
+
+readme: .venv/.installed-dev
+	.venv/bin/python -m scripts.site readme
+
+ifeq ($(shell command -v quarto),)
+WITH_QUARTO := micromamba run --prefix "$(CURDIR)/.quarto-env"
+docs: .quarto-env/bin/quarto
+endif
+
+docs: .venv/.installed-dev
+	$(WITH_QUARTO) .venv/bin/python -m scripts.site docs
+
+install-check:
+	PYTHON=$(PYTHON) scripts/check_install.sh
 
 lab: .venv/.installed-lab
-	jupyter lab nbs/tutorials
+	.venv/bin/jupyter lab nbs/tutorials
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --editable .
+	.venv/bin/pip install --quiet --editable .
 	touch $@
 
 .venv/.installed-%: .venv/.installed
-	$(BIN)/pip install --quiet --editable '.[$*]'
+	.venv/bin/pip install --quiet --editable '.[$*]'
 	touch $@
+
+.quarto-env/bin/quarto:
+	@command -v micromamba >/dev/null || { echo "make docs needs quarto or micromamba on PATH." >&2; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.quarto-env" --channel conda-forge quarto

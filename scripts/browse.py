@@ -1,0 +1,59 @@
+"""Open the built site in Chromium: no page has an error or uses the network, and search finds a page.
+
+python -m scripts.browse [--screenshots FOLDER]
+"""
+
+import argparse
+import shutil
+import sys
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
+
+from playwright.sync_api import Page, sync_playwright
+
+from scripts.site import SITE
+
+
+class QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *arguments: object) -> None:
+        pass
+
+
+def faults(page: Page, origin: str, screenshots: Path | None) -> list[str]:
+    found = []
+    page.on("pageerror", lambda error: found.append(f"{page.url}: {error}"))
+    page.route(
+        lambda url: not url.startswith(origin),
+        lambda route: (found.append(f"{page.url} loads {route.request.url}"), route.abort()),
+    )
+    for path in sorted(path.relative_to(SITE) for path in SITE.rglob("*.html")):
+        page.goto(origin + path.as_posix())
+        # Pandoc leaves a formula that it cannot convert as TeX in such a span.
+        found += [f"{path}: formula {tex}" for tex in page.locator("span.math").all_inner_texts()]
+        if screenshots:
+            page.screenshot(path=screenshots / f"{'-'.join(path.with_suffix('').parts)}.png", full_page=True)
+    page.goto(origin + "index.html")
+    page.locator(".aa-Input").first.fill("hyperbolic cross")
+    page.locator("a.search-result-link[href*='api/terms']").first.wait_for()
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--screenshots", type=Path)
+    screenshots = parser.parse_args().screenshots
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=SITE))
+    Thread(target=server.serve_forever, daemon=True).start()
+    with server, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1500, "height": 900})
+        found = faults(page, f"http://127.0.0.1:{server.server_port}/", screenshots)
+        server.shutdown()
+    if found:
+        sys.exit("\n".join(found))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,163 @@
+"""Make the documentation from the notebooks and their stored outputs.
+
+python -m scripts.site docs      render the site into _docs/ with Quarto, and check its links
+python -m scripts.site readme    write README.md and its figure from nbs/index.ipynb
+"""
+
+import argparse
+import base64
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+import nbformat
+import yaml
+from bs4 import BeautifulSoup
+
+from scripts.layers import DEPTH, imported_modules, part_of
+from scripts.notebooks import NOTEBOOKS, PACKAGE, ROOT, notebooks
+
+STAGE, SITE, INDEX = ROOT / "_proc", ROOT / "_docs", NOTEBOOKS / "index.ipynb"
+SECTIONS = {
+    "Tutorials": "tutorials",
+    "How to": "how-to",
+    "Explanations": "explanations",
+    "Reference": "reference",
+}
+DIRECTIVE = re.compile(r"^# ?\| *(export|default_exp|hide|echo: false)\b.*\n?", re.MULTILINE)
+TITLE = re.compile(r"# (?P<title>.+)\n*(?P<description>(?:>.*\n?)*)")
+WIDGET = "application/vnd.jupyter.widget-view+json"
+
+
+def page(path: Path) -> nbformat.NotebookNode:
+    """A notebook as Quarto wants it. Unlike nbdev's own pages, it shows the code that it exports."""
+    notebook = nbformat.read(path, 4)
+    heading = TITLE.match(notebook.cells[0].source)
+    if heading is None:
+        sys.exit(f"{path} must start with a title, such as '# Terms'.")
+    notebook.cells[0].source = notebook.cells[0].source[heading.end() :]
+    front = {"title": heading["title"], "description": re.sub(r"(?m)^> ?", "", heading["description"])}
+    cells = [nbformat.v4.new_raw_cell(f"---\n{yaml.safe_dump(front, allow_unicode=True)}---")]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            directives = DIRECTIVE.findall(cell.source)
+            cell.source = DIRECTIVE.sub("", cell.source)
+            if "hide" in directives or not cell.source.strip():
+                continue
+            cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", ())]
+            cell.source = "#| classes: exported\n" * ("export" in directives) + cell.source
+            cell.source = "#| echo: false\n" * ("echo: false" in directives) + cell.source
+        cells.append(cell)
+    notebook.cells = cells
+    return notebook
+
+
+def source_sidebar() -> list[str | dict]:
+    """The source notebooks by layer, and within a layer after the ones that they import."""
+    pages = {}
+    for path in (NOTEBOOKS / "api").rglob("*.ipynb"):
+        if found := re.search(r"default_exp ([\w.]+)", path.read_text(encoding="utf-8")):
+            pages[found[1]] = str(path.relative_to(NOTEBOOKS))
+
+    def height(module: str, above: tuple[str, ...] = ()) -> int:
+        path = Path(*module.split(".")).with_suffix(".py")
+        below = {m for m in imported_modules(path, (PACKAGE / path).read_bytes()) if m in pages}
+        below = {m for m in below if part_of(m) == part_of(module) and m not in above}
+        return 1 + max((height(other, (*above, module)) for other in below), default=0)
+
+    parts: dict[str, list[str]] = {}
+    for module in sorted(pages, key=lambda m: (DEPTH.get(part_of(m), -1), part_of(m), height(m), m)):
+        parts.setdefault(part_of(module), []).append(pages[module])
+    return [
+        {"section": f"`{part}`", "contents": paths} if paths[1:] else paths[0]
+        for part, paths in parts.items()
+    ]
+
+
+def sidebar() -> list[str | dict]:
+    """Every page. Those of a section come in the order of their links on the front page, then by name."""
+    front = INDEX.read_text(encoding="utf-8")
+    sections = {}
+    for title, folder in SECTIONS.items():
+        paths = [str(path.relative_to(NOTEBOOKS)) for path in (NOTEBOOKS / folder).glob("*.ipynb")]
+        sections[title] = sorted(paths, key=lambda path: (path not in front, front.rfind(path), path))
+    sections["Reference"].append({"section": "Source notebooks", "contents": source_sidebar()})
+    return [
+        {"text": "Overview", "href": INDEX.name},
+        *({"section": title, "contents": contents} for title, contents in sections.items() if contents),
+        *(path.name for path in sorted(NOTEBOOKS.glob("*.ipynb")) if path != INDEX),
+    ]
+
+
+def broken_links(site: Path) -> Iterator[str]:
+    """Links to files or anchors that the site lacks, and anything that a page would load from the network."""
+
+    @cache
+    def parsed(path: Path) -> BeautifulSoup:
+        return BeautifulSoup(path.read_text(encoding="utf-8"), "html.parser")
+
+    for path in sorted(site.rglob("*.html")):
+        for tag in parsed(path).select("[href], [src]"):
+            address = tag.get("href", tag.get("src"))
+            link = urlsplit(address)
+            if link.scheme or link.netloc:
+                sound = tag.name == "a" or link.scheme == "data"
+            else:
+                base = site if link.path.startswith("/") else path.parent
+                target = (base / unquote(link.path).lstrip("/")).resolve() if link.path else path
+                sound = target.exists() and target.is_relative_to(site) and target.suffix != ".ipynb"
+                if sound and link.fragment and target.suffix == ".html":
+                    sound = parsed(target).find(id=unquote(link.fragment)) is not None
+            if not sound:
+                yield f"{path.relative_to(site)}: {address}"
+
+
+def docs() -> None:
+    if not shutil.which("quarto"):
+        sys.exit("Quarto is not on PATH. `make docs` installs it, given micromamba.")
+    for folder in STAGE, SITE:
+        shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(NOTEBOOKS, STAGE, ignore=shutil.ignore_patterns(".*"))
+    for path in notebooks():
+        nbformat.write(page(path), STAGE / path.relative_to(NOTEBOOKS))
+    (STAGE / "sidebar.yml").write_text(yaml.safe_dump({"website": {"sidebar": {"contents": sidebar()}}}))
+    subprocess.run(["quarto", "render"], cwd=STAGE, check=True)
+    shutil.move(STAGE / SITE.name, SITE)
+    if broken := list(broken_links(SITE)):
+        sys.exit("Broken links:\n" + "\n".join(broken))
+
+
+def readme() -> dict[Path, bytes]:
+    """The contents of README.md and of its figures."""
+    files, blocks = {}, [f"<!-- `make readme` writes this file from {INDEX.relative_to(ROOT)}. -->"]
+    for cell in nbformat.read(INDEX, 4).cells:
+        if cell.cell_type == "markdown":
+            blocks.append(re.sub(r"\]\((?=[\w/-]+\.ipynb)", f"]({NOTEBOOKS.name}/", cell.source))
+            continue
+        if not DIRECTIVE.search(cell.source):
+            blocks.append(f"```python\n{cell.source}\n```")
+        for output in cell.outputs:
+            if image := output.get("data", {}).get("image/png"):
+                path = NOTEBOOKS / f"readme-{len(files) + 1}.png"
+                files[path] = base64.b64decode(image)
+                blocks.append(f"![Output of the code above]({path.relative_to(ROOT)})")
+    return files | {ROOT / "README.md": ("\n\n".join(blocks) + "\n").encode()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("action", choices=["docs", "readme"])
+    if parser.parse_args().action == "docs":
+        docs()
+    else:
+        for path, contents in readme().items():
+            path.write_bytes(contents)
+
+
+if __name__ == "__main__":
+    main()
