@@ -12,16 +12,16 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from .bases.centred import Centred
-from .measures import Decomposition, centring
-from .transforms.embedding import embed
-from .transforms.grouped import Plan
 from scipy import sparse
 
 from .arrays import Array, Floats, Ints
 from .bases.base import Basis
+from .bases.centred import Centred
 from .bases.rules import WAVES
+from .measures import Decomposition, centring
 from .terms import Layout, Term
+from .transforms.embedding import embed
+from .transforms.grouped import Plan
 
 # %% ../nbs/api/expansion.ipynb #3c39cea3
 Names = tuple[Hashable, ...]

@@ -13,6 +13,7 @@ from itertools import combinations, pairwise
 from math import prod
 
 import numpy as np
+
 from .arrays import Array, Floats, Ints
 
 # %% ../nbs/api/terms.ipynb #85737a3d

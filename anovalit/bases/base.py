@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
+
 from ..arrays import Floats
 
 # %% ../../nbs/api/bases/base.ipynb #3520c314

@@ -9,9 +9,10 @@ __all__ = ['Cosine', 'Chebyshev', 'NormalCosine']
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special, stats
+
 from ..arrays import Floats
 from .rules import COSINES, Ruled
-from scipy import special, stats
 
 # %% ../../nbs/api/bases/cosine.ipynb #8330fef8
 @dataclass(frozen=True)

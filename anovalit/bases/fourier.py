@@ -9,9 +9,10 @@ __all__ = ['Fourier']
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
+
 from ..arrays import Floats
 from .rules import WAVES, Ruled
-from scipy import stats
 
 # %% ../../nbs/api/bases/fourier.ipynb #c3aff2a5
 @dataclass(frozen=True)

@@ -9,9 +9,10 @@ __all__ = ['Legendre', 'Hermite']
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import stats
+
 from ..arrays import Floats
 from .rules import Polynomials
-from scipy import stats
 
 # %% ../../nbs/api/bases/polynomial.ipynb #a6e2389a
 @dataclass(frozen=True)

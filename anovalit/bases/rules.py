@@ -12,9 +12,10 @@ from math import factorial
 from typing import ClassVar
 
 import numpy as np
+from numba import njit
+
 from ..arrays import Floats
 from .base import Basis
-from numba import njit
 
 # %% ../../nbs/api/bases/rules.ipynb #494958d8
 COSINES, WAVES, RECURRENCE, LOOKUP = range(4)
@@ -70,7 +71,7 @@ def _interpolate(positions: Floats, values: Floats, table: Floats, first: int, c
     for k in range(count):
         row, column = table[first + k], values[k * length : (k + 1) * length]
         for r in range(len(positions)):
-            i = np.uint32(positions[r])
+            i = np.uint32(min(positions[r], length - 2.0) if positions[r] > 0 else 0.0)
             row[r] = column[i] + (positions[r] - i) * (column[i + np.uint32(1)] - column[i])
 
 

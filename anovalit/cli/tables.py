@@ -20,6 +20,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
+
 from .cells import parse_cells
 
 # %% ../../nbs/api/cli/tables.ipynb #3306799b

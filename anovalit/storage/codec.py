@@ -16,12 +16,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from .archive import ModelFileError
 from scipy import stats
 
 from ..arrays import Array
 from ..bases.base import Basis
 from ..bases.registry import available_bases, get_basis
+from .archive import ModelFileError
 
 # %% ../../nbs/api/storage/codec.ipynb #1afb8d22
 def _random_state(*state: Any) -> np.random.RandomState:

@@ -9,11 +9,11 @@ __all__ = ['RECORDS', 'save_model']
 from functools import cached_property
 from typing import Any
 
+from sklearn.utils.validation import check_is_fitted
+
 from ..atomic import FilePath
 from .archive import write_archive
 from .codec import encode
-from sklearn.utils.validation import check_is_fitted
-
 from ..terms import Layout
 
 # %% ../../nbs/api/storage/models.ipynb #1d03c041

@@ -1,0 +1,150 @@
+"""Every basis and engine against the matrix written out from the definition."""
+
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import product
+from math import factorial
+
+import numpy as np
+import pytest
+from scipy import special, stats
+
+import anovalit as al
+from anovalit.bases.centred import Centred
+from anovalit.bases.registry import get_basis
+from anovalit.terms import cross, terms_up_to
+
+ROOT2 = np.sqrt(2)
+DEFINITIONS = {
+    "per": lambda x, k: ROOT2 * (np.cos if k % 2 else np.sin)(2 * np.pi * ((k + 1) // 2) * x),
+    "cos": lambda x, k: ROOT2 * np.cos(np.pi * k * x),
+    "cheb": lambda x, k: ROOT2 * special.eval_chebyt(k, x),
+    "std": lambda x, k: ROOT2 * np.cos(np.pi * k * stats.norm.cdf(x)),
+    "legendre": lambda x, k: np.sqrt(2 * k + 1) * special.eval_legendre(k, x),
+    "hermite": lambda x, k: special.eval_hermitenorm(k, x) / np.sqrt(factorial(k)),
+}
+TRIGONOMETRIC = ["per", "cos", "cheb", "std"]
+CASES = [([name] * 4, engine) for name in DEFINITIONS for engine in ("direct", "auto")]
+CASES += [([name] * 4, engine) for name in TRIGONOMETRIC for engine in ("finufft", "nfft")]
+CASES += [(TRIGONOMETRIC, engine) for engine in ("direct", "finufft", "nfft")]
+CASES += [(["hermite", "per", "legendre", "cos"], "auto")]
+
+
+def nodes(names, n):
+    rng = np.random.default_rng(n)
+    X = np.column_stack([get_basis(name).measure.rvs(n, random_state=rng) for name in names])
+    X[:2] = np.nan_to_num([get_basis(name).measure.support() for name in names], posinf=3, neginf=-3).T[:n]
+    return X
+
+
+def definition(X, names, index_sets):
+    columns = [np.ones(len(X))]
+    for term, indices in index_sets.items():
+        for index in indices:
+            columns.append(np.prod([DEFINITIONS[names[j]](X[:, j], k) for j, k in zip(term, index)], axis=0))
+    return np.column_stack(columns)
+
+
+def rectangles(dimension, bandwidths):
+    terms = terms_up_to(range(dimension), len(bandwidths))
+    return {u: list(product(range(1, bandwidths[len(u) - 1]), repeat=len(u))) for u in terms}
+
+
+def assert_is_matrix(F, matrix, tol):
+    rng = np.random.default_rng(0)
+    c, y = rng.normal(size=F.shape[1]), rng.normal(size=F.shape[0])
+    assert np.linalg.norm(F @ c - matrix @ c) <= tol * np.linalg.norm(matrix @ c)
+    assert np.linalg.norm(F.T @ y - matrix.T @ y) <= tol * np.linalg.norm(matrix.T @ y)
+    assert abs(y @ (F @ c) - c @ (F.T @ y)) <= 1e-12 * np.linalg.norm(y) * np.linalg.norm(F @ c)
+
+
+@pytest.mark.parametrize(("names", "engine"), CASES)
+def test_rectangles(names, engine):
+    bandwidths = (13, 8, 3) if engine == "finufft" else (13, 8, 3, 2)
+    X = nodes(names, 301)
+    F = al.GroupedTransform(X, names, bandwidths=bandwidths, engine=engine)
+    assert_is_matrix(F, definition(X, names, rectangles(4, bandwidths)), 1e-13 if engine == "direct" else 1e-9)
+
+
+@pytest.mark.parametrize("engine", ["direct", "finufft", "nfft"])
+def test_crosses(engine):
+    sets = {(1,): cross((9,)), (0, 2): cross((40, 12)), (1, 2, 3): cross((9, 17, 5))}
+    X = nodes(TRIGONOMETRIC, 200)
+    F = al.GroupedTransform(X, TRIGONOMETRIC, bandwidths=sets, engine=engine)
+    assert_is_matrix(F, definition(X, TRIGONOMETRIC, sets), 1e-9)
+
+
+@pytest.mark.parametrize("n", [1, 7, 256, 257, 9000])
+def test_threads_and_mixed_engines(n):
+    names, widths = ["cos"] * 3, {(0,): 900, (1,): 5, (0, 1): (70, 60), (1, 2): 4}
+    sets = {u: list(product(*(range(1, N) for N in np.broadcast_to(w, len(u))))) for u, w in widths.items()}
+    X = nodes(names, n)
+    F = al.GroupedTransform(X, bandwidths=widths, n_jobs=3)
+    matrix = F.dense()
+    assert np.allclose(matrix[:20], definition(X[:20], names, sets), atol=1e-11)
+    assert_is_matrix(F, matrix, 1e-9)
+    c = np.random.default_rng(1).normal(size=F.shape[1])
+    parts = F.split(c, [(t,) for t in range(5)], 5)
+    assert np.allclose(parts.T, [matrix[:, s] @ c[s] for s in F.slices.values()], atol=1e-6)
+
+
+def test_gram_squares_and_complex_columns():
+    X, rng = nodes(["cos"] * 3, 500), np.random.default_rng(0)
+    F, w = al.GroupedTransform(X, bandwidths=(6, 4)), rng.random(500)
+    matrix = definition(X, ["cos"] * 3, rectangles(3, (6, 4)))
+    assert np.allclose(F.gram(w), matrix.T * w @ matrix)
+    assert np.allclose(F.squares(w), w @ matrix**2)
+    for columns in 2, 40:
+        C = rng.normal(size=(F.shape[1], columns)) * (1 + 2j)
+        assert np.allclose(F @ C, matrix @ C)
+        assert np.allclose(F.T @ (matrix @ C), matrix.T @ matrix @ C)
+
+
+@dataclass(frozen=True)
+class Plain(al.Basis):
+    measure = stats.uniform()
+
+    def evaluate(self, x, N):
+        return get_basis("cos").evaluate(x, N)
+
+
+@pytest.mark.parametrize("inner", [Plain(), get_basis("cos"), get_basis("legendre")])
+def test_centred_bases_are_neutral_at_nan(inner):
+    basis, X = Centred(inner, np.linspace(1, 0, 5)), nodes(["cos"] * 2, 40)
+    X[3, 0] = np.nan
+    left, right = (basis.evaluate(x, 5)[:, 1:] for x in X.T)
+    matrix = np.c_[np.ones(40), left, right, (left[:, :, None] * right[:, None]).reshape(40, -1)]
+    assert not left[3].any()
+    assert_is_matrix(al.GroupedTransform(X, basis, bandwidths=(5, 5)), matrix, 1e-13)
+
+
+@pytest.mark.parametrize("engine", ["direct", "finufft", "nfft"])
+def test_shared_between_threads_and_pickled(engine):
+    F = al.GroupedTransform(nodes(["cos"] * 3, 2000), bandwidths=(20, 10), engine=engine, n_jobs=2)
+    C = np.random.default_rng(0).normal(size=(8, F.shape[1]))
+    with ThreadPoolExecutor(4) as pool:
+        assert np.array_equal(list(pool.map(F.matvec, C)), [pickle.loads(pickle.dumps(F)) @ c for c in C])
+
+
+@pytest.mark.parametrize(
+    ("X", "settings", "message"),
+    [
+        ([0.1, 0.2], {}, "shape"),
+        ([[0.1, np.nan]], {}, "Column 1 has NaN in row 0"),
+        ([[0.1, 1.5]], {}, r"Column 1 .* \[0, 1\]"),
+        ([[np.inf, 0.5]], {"basis": "per"}, "finite"),
+        ([[0.1, 0.2]], {"basis": "cosine"}, "Unknown basis"),
+        ([[0.1, 0.2]], {"basis": ["cos"]}, "1 entries for 2"),
+        ([[0.1, 0.2]], {"bandwidths": (4, 1)}, "at least 2"),
+        ([[0.1, 0.2]], {"bandwidths": (4.5,)}, "whole number"),
+        ([[0.1, 0.2]], {"order": 2, "bandwidths": (4,)}, "one for each order"),
+        ([[0.1, 0.2]], {"terms": [(0, 2)]}, "from 0 to 1"),
+        ([[0.1, 0.2]], {"engine": "fft"}, "Unknown engine"),
+        ([[0.1, 0.2]], {"basis": "legendre", "engine": "finufft"}, "engine='auto'"),
+        (np.zeros((1, 50)), {"bandwidths": (64,) * 6}, "Lower the order"),
+    ],
+)
+def test_bad_input(X, settings, message):
+    with pytest.raises(ValueError, match=message):
+        al.GroupedTransform(X, **settings)
