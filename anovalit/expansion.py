@@ -21,7 +21,7 @@ from .bases.rules import WAVES
 from .measures import Decomposition, centring
 from .terms import Layout, Term
 from .transforms.embedding import embed
-from .transforms.grouped import Plan
+from .transforms.grouped import GroupedTransform, Plan
 
 # %% ../nbs/api/expansion.ipynb #3c39cea3
 Names = tuple[Hashable, ...]
@@ -51,13 +51,18 @@ class Expansion:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
-    def plan(self) -> Plan:
-        "The part of the transform that does not depend on the nodes."
-        return Plan(self.bases, self.layout)
+    def _plans(self) -> dict[int | None, Plan]:
+        return {}
+
+    def transform(self, nodes: Floats, n_jobs: int | None = None) -> GroupedTransform:
+        "The expansion's functions at the rows of `nodes`. What does not depend on the nodes is prepared once."
+        if n_jobs not in self._plans:
+            self._plans[n_jobs] = Plan(self.bases, self.layout, n_jobs)
+        return self._plans[n_jobs].at(nodes)
 
     def __call__(self, nodes: Floats, n_jobs: int | None = None) -> Array:
         "The values at the rows of `nodes`."
-        return np.asarray(self.plan.at(nodes, n_jobs) @ self.coefficients)
+        return np.asarray(self.transform(nodes, n_jobs) @ self.coefficients)
 
     @cached_property
     def terms(self) -> list[Names]:
@@ -123,7 +128,7 @@ class Expansion:
     def _split(
         self, nodes: Floats, shares: Floats, routes: Sequence[Term], outputs: int, n_jobs: int | None
     ) -> Array:
-        transform = self.plan.at(nodes, n_jobs)
+        transform = self.transform(nodes, n_jobs)
         columns = self.coefficients.reshape(self.layout.size, -1).T * shares
         parts = [transform.split(column, routes, outputs) for column in columns]
         return parts[0] if self.coefficients.ndim == 1 else np.stack(parts, axis=-1)
