@@ -85,7 +85,7 @@ def fresh_export() -> dict[Path, bytes]:
 
 
 def export() -> None:
-    """Delete orphaned modules and write only changed ones, so that Numba's cache of the others stays valid."""
+    """Delete orphaned modules and write only changed ones, which keeps Numba's cache of the others."""
     fresh, current = fresh_export(), modules(PACKAGE)
     for name in current.keys() - fresh.keys():
         (PACKAGE / name).unlink()
@@ -101,7 +101,8 @@ def execute(path: Path) -> nbformat.NotebookNode:
     with tempfile.TemporaryDirectory() as folder:
         client = NotebookClient(notebook, timeout=600, coalesce_streams=True, store_widget_state=False)
         client.extra_arguments = ["--log-level=ERROR"]
-        client.execute(cwd=folder, env={**os.environ, "PYTHONPATH": str(ROOT)})
+        programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        client.execute(cwd=folder, env={**os.environ, "PYTHONPATH": str(ROOT), "PATH": programs})
     return notebook
 
 

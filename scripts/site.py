@@ -50,6 +50,10 @@ def page(path: Path) -> nbformat.NotebookNode:
             if "hide" in directives or not cell.source.strip():
                 continue
             cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", ())]
+            for output in cell.outputs:
+                # Quarto loads scripts from the network for HTML outputs, but not for HTML in Markdown.
+                if html := output.get("data", {}).get("text/html"):
+                    output.data = {"text/markdown": f"```{{=html}}\n{html}\n```"}
             cell.source = "#| classes: exported\n" * ("export" in directives) + cell.source
             cell.source = "#| echo: false\n" * ("echo: false" in directives) + cell.source
         cells.append(cell)

@@ -34,7 +34,7 @@ def _check_size(path: FilePath, size: int, limit: int) -> None:
 
 def write_archive(path: FilePath, document: Any, buffers: Sequence[bytes]) -> None:
     "Write the file atomically. Equal contents give equal bytes."
-    text = json.dumps({"format": FORMAT, "model": document}, allow_nan=False).encode()
+    text = json.dumps({"format": FORMAT, "arrays": len(buffers), "model": document}, allow_nan=False).encode()
     _check_size(path, len(text), MAX_DOCUMENT_BYTES)
     with replacing(path) as file:
         with ZipFile(file, "w") as archive:
@@ -82,4 +82,4 @@ def read_archive(path: FilePath) -> tuple[Any, list[bytes]]:
                     f"{path} was saved by a newer anovalit, in format {contents['format']}; "
                     f"this one reads up to format {FORMAT}. Upgrade anovalit."
                 )
-            return contents["model"], [archive.read(f"arrays/{n}") for n in range(len(members) - 1)]
+            return contents["model"], [archive.read(f"arrays/{n}") for n in range(contents["arrays"])]

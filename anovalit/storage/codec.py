@@ -30,6 +30,10 @@ def _random_state(*state: Any) -> np.random.RandomState:
     return generator
 
 
+def _time(text: str, fold: int) -> datetime.time:
+    return datetime.time.fromisoformat(text).replace(fold=fold)
+
+
 def _timestamp(text: str, zone: str | None) -> Any:
     return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
 
@@ -45,7 +49,7 @@ _SMALL: dict[str, tuple[type, Callable[[Any], Sequence[Any]], Callable[..., Any]
     "decimal": (Decimal, lambda v: [str(v)], Decimal),
     "timestamp": (datetime.datetime, lambda v: [v.isoformat(), getattr(v.tzinfo, "key", None)], _timestamp),
     "date": (datetime.date, lambda v: [v.isoformat()], datetime.date.fromisoformat),
-    "time": (datetime.time, lambda v: [v.isoformat()], datetime.time.fromisoformat),
+    "time": (datetime.time, lambda v: [v.isoformat(), v.fold], _time),
     "duration": (datetime.timedelta, lambda v: [pd.Timedelta(v).to_timedelta64()], pd.Timedelta),
     "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
     "period": (pd.Period, lambda v: [v.ordinal, v.freqstr], lambda n, freq: pd.Period(ordinal=n, freq=freq)),
