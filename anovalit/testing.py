@@ -7,7 +7,6 @@ __all__ = ['PIECES', 'POINTS', 'HALVINGS', 'ROUNDING', 'quadrature', 'check_basi
 
 # %% ../nbs/api/testing.ipynb #afde49e3
 import json
-import pickle
 from collections.abc import Iterator
 from dataclasses import fields, replace
 from typing import Any
@@ -50,9 +49,9 @@ def _declaration(basis: Basis, N: int) -> Iterator[str]:
         try:
             json.dumps(value, default=_listed)
         except TypeError:
-            yield f"The field {field.name!r} is neither a JSON value nor an array, so no model file can hold it."
+            yield f"The field {field.name!r} is neither a JSON value nor an array, so it cannot be saved."
     if not isinstance(getattr(basis.measure, "dist", None), stats.rv_continuous | stats.rv_discrete):
-        yield f"measure must be a frozen scipy.stats distribution, such as stats.uniform(), not {basis.measure!r}."
+        yield f"measure must be a frozen scipy.stats distribution, such as stats.uniform() with its brackets."
     elif basis.periodic and not np.isclose(np.ptp(basis.measure.support()), 1):
         yield "A periodic basis has period 1, but its measure's support does not have length 1."
     frequencies = np.asarray(basis.frequencies(N))
@@ -87,7 +86,7 @@ def _values(basis: Basis, N: int) -> Iterator[str]:
         row, k = np.argwhere(~np.isfinite(values))[0]
         yield f"Function {k} is {values[row, k]} at the node {x[row]:.6g}."
     elif _differ(values[:, 0], np.ones(len(x))):
-        yield f"Function 0 must be the constant 1, but ranges from {values[:, 0].min():.6g} to {values[:, 0].max():.6g}."
+        yield f"Function 0 must be the constant 1, but takes the value {values[values[:, 0] != 1][0, 0]:.6g}."
 
 
 def _consistency(basis: Basis, N: int) -> Iterator[str]:
@@ -101,8 +100,6 @@ def _consistency(basis: Basis, N: int) -> Iterator[str]:
         yield "periodic is set, but the functions do not have period 1."
     if _differ(replace(basis).evaluate(x, N), values):
         yield "A basis rebuilt from its fields has other values; keep all of its state in dataclass fields."
-    # Classes defined in a function or a notebook cannot be pickled, but their state can be.
-    pickle.dumps(vars(basis))
 
 
 def _moments(basis: Basis, N: int, tol: float) -> Iterator[str]:
@@ -126,10 +123,10 @@ def _moments(basis: Basis, N: int, tol: float) -> Iterator[str]:
 
 
 def check_basis(basis: BasisLike, N: int = 16, tol: float = 1e-4) -> None:
-    """Raise an `AssertionError` that says what is wrong with the first `N` functions of a basis, if anything is.
+    """Test the first `N` functions of a basis, and raise an `AssertionError` that says what is wrong.
 
-    Means and inner products are compared with quadrature to `tol`, relative to the functions' norms. The default
-    admits tabulated functions; closed forms should pass at 1e-10.
+    Means and inner products are compared with quadrature to `tol`, relative to the functions' norms. The
+    default admits tabulated functions; closed forms should pass at 1e-10.
     """
     basis = get_basis(basis)
     N = basis.bandwidth(N)

@@ -36,8 +36,10 @@ def test_chui_wang_matches_exact_fractions(order):
 @pytest.mark.parametrize("name", ["db4", "db10", "sym8", "coif2"])
 def test_orthogonal_wavelets_are_the_limit_of_the_cascade(name):
     _, psi, x = pywt.Wavelet(name).wavefun(level=14)
-    values = get_basis(name).evaluate(x[::97] / 32, 64)[:, 32] / np.sqrt(32)
-    np.testing.assert_allclose(values, psi[::97], atol=2e-3)
+    h = np.array(pywt.Wavelet(name).rec_lo)
+    lag = (np.arange(len(h)) @ h / h.sum() - 1) / 2**14  # the cascade samples at the filter's centre of mass
+    values = get_basis(name).evaluate((x[::97] + lag) / 32, 64)[:, 32] / np.sqrt(32)
+    np.testing.assert_allclose(values, psi[::97], atol=5e-5)
 
 
 def test_db1_is_haar():

@@ -56,7 +56,7 @@ class Window:
         return (-1 - np.arange(self.size + self.width - 1)) % self.size
 
     def tabulate(self, x: Floats, starts: Ints, values: Floats) -> None:
-        "Write the first entry that covers each node to `starts`, and the `width` values from there to `values`."
+        "Write the first entry that covers each node, and the `width` values from there."
         _tabulate(x, self.pieces, self.size, starts, values)
 
 # %% ../../nbs/api/bases/multilevel.ipynb #42e9515e

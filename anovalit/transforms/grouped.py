@@ -27,9 +27,10 @@ from .direct import Direct
 from .engine import Binding, Engine, Routes
 from .layouts import Bandwidths, build_layout
 from .nufft import Finufft, Nfft
+from .wavelet import Local
 
 # %% ../../nbs/api/transforms/grouped.ipynb #5129270c
-ENGINES: dict[str, type[Engine]] = {"direct": Direct, "finufft": Finufft, "nfft": Nfft}
+ENGINES: dict[str, type[Engine]] = {"direct": Direct, "finufft": Finufft, "nfft": Nfft, "wavelet": Local}
 SMALL_TERM = 16  # below this many coefficients no other engine can beat the direct one
 THREAD_COST = 1e5  # nanoseconds of work that pay for waking a thread
 DENSE_ENTRIES = 2**22  # the most entries of the matrix that exist at once
