@@ -13,14 +13,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from ..bases.categorical import Categorical
-from ..bases.centred import WithMissing
-from .columns import Column
-from .marginals import Marginal, is_discrete
 from scipy.interpolate import PchipInterpolator
 
 from ..arrays import Floats
 from ..bases.base import Basis
+from ..bases.categorical import Categorical
+from ..bases.centred import WithMissing
+from .columns import Column
+from .marginals import Marginal, is_discrete
 
 # %% ../../nbs/api/inputs/axes.ipynb #22aebdf5
 FENCE = 10  # in distances between the 10% and 90% quantiles; a log-normal column loses 0.02% of its values
@@ -102,7 +102,7 @@ class Axis:
 
     @classmethod
     def named(cls, column: Column, basis: Basis, native: bool = False) -> "Axis":
-        "The basis as it is, reached through the declared or learnt distribution. A category gets its contrasts."
+        "The basis as it is, reached through the column's distribution. A category gets its contrasts."
         marginal, declared = column.marginal, column.distribution
         if column.kind == "category":
             return cls(column, Categorical.of(marginal.masses, marginal.missing))
@@ -146,8 +146,8 @@ class Axis:
             outside |= np.isneginf(declared.logpmf(values))
         if outside.any():
             raise ValueError(
-                f"Column {self.column.name!r} holds {values[outside][0]}, outside {origin} ({low:g} to {high:g}). "
-                "Correct the value, or change distributions; None learns them from the data."
+                f"Column {self.column.name!r} holds {values[outside][0]}, outside {origin} "
+                f"({low:g} to {high:g}). Correct it, or pass distributions=None to learn them from the data."
             )
         return values
 

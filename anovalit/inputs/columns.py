@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from .marginals import Marginal
-from .tables import Name
 
 from ..arrays import Array, Floats, Ints
+from .marginals import Marginal
+from .tables import Name
 
 # %% ../../nbs/api/inputs/columns.ipynb #9e549016
 Level = str | int | float | bool
@@ -40,7 +40,8 @@ def distinct_values(values: pd.Series, name: Name) -> tuple[Ints, list[Level]]:
         codes, uniques = pd.factorize(values)
     except (TypeError, NotImplementedError) as error:
         raise TypeError(
-            f"Column {name!r} holds collections ({error}). Each cell of the argument must be a string, a number or a date."
+            f"Column {name!r} holds collections ({error}). "
+            "Each cell of the argument must be a string, a number or a date."
         ) from None
     levels = [_level(value) for value in uniques.tolist()]
     present = np.array([not isinstance(level, str) or bool(level.strip()) for level in levels], bool)
@@ -101,8 +102,8 @@ class Column:
         encoded = self._look_up(levels, warn) if self.kind == "category" else parse(levels, self.kind)
         if np.isnan(encoded).any():
             raise ValueError(
-                f"Column {self.name!r} holds {levels[np.isnan(encoded).argmax()]!r}, which is not a {self.kind}. "
-                "Correct it, or replace it by a missing value."
+                f"Column {self.name!r} holds {levels[np.isnan(encoded).argmax()]!r}, "
+                f"which is not a {self.kind}. Correct it, or replace it by a missing value."
             )
         return np.asarray(np.r_[encoded, np.nan][codes])
 
@@ -118,7 +119,8 @@ class Column:
                 else "not seen in training; their effect is neutral"
             )
             warnings.warn(
-                f"Column {self.name!r} has {len(new)} level(s), such as {levels[new[0]]!r}, that were {fate}.",
+                f"Column {self.name!r} has {len(new)} level(s), "
+                f"such as {levels[new[0]]!r}, that were {fate}.",
                 stacklevel=2,
             )
         if self.pooled:
@@ -138,7 +140,7 @@ class Column:
 def encode(
     block: Any, columns: Sequence[Column], order: Sequence[int] | None = None, warn: bool = True
 ) -> Floats:
-    "A block of rows as an (n, d) array, which may share its memory. `order` gives each column's position in it."
+    "A block as an (n, d) array, which may share its memory. `order` gives each column's position in it."
     if isinstance(block, np.ndarray) and all(column.kind == "number" for column in columns):
         return np.asarray(block if order is None else block[:, order], float)
     series = [values for _, values in pd.DataFrame(block).items()]

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+
+from ..arrays import Floats
 from .columns import Column, Level, distinct_values, parse
 from .marginals import Marginal
 from .tables import Name
-
-from ..arrays import Floats
 
 # %% ../../nbs/api/inputs/kinds.ipynb #30beaed8
 MAX_LEVELS = 500  # each level costs a coefficient, and a fit has a few thousand
@@ -71,7 +71,8 @@ def _kind(name: Name, tally: Tally) -> str:
         if max(alike.mean(), np.average(alike, weights=weights)) > 0.5:
             raise ValueError(
                 f"Column {name!r} looks like {kind}s, but holds {levels[read.argmin()]!r}. Convert it with "
-                f"pandas.{'to_numeric' if kind == 'number' else 'to_datetime'}, or with .astype('category') if these are labels."
+                f"pandas.{'to_numeric' if kind == 'number' else 'to_datetime'}, or with "
+                ".astype('category') if these are labels."
             )
     return "category"
 

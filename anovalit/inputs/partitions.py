@@ -12,9 +12,9 @@ from functools import reduce
 from typing import Any
 
 import numpy as np
-from .tables import block_of, library, row_slices
 
 from ..blocks import Blocks, T, U
+from .tables import block_of, library, row_slices
 from ..threads import chunks
 
 # %% ../../nbs/api/inputs/partitions.ipynb #2ebaf23a

@@ -24,7 +24,7 @@ BLOCK_ROWS, BLOCK_CELLS = 2**17, 2**22  # a block takes at most 32 MB as numbers
 
 
 def library(data: Any) -> str:
-    "The top-level package that defines the type of `data`. Optional packages are recognised without importing them."
+    "The package that defines the type of `data`, so that optional ones need not be imported."
     return type(data).__module__.partition(".")[0]
 
 
@@ -43,7 +43,7 @@ def as_table(X: Any) -> Any:
     dimensions = X.ndim if hasattr(X, "ndim") else len(X.shape)
     if dimensions != 2:
         raise ValueError(
-            f"X must be a table of rows and columns, but it has {dimensions} dimension(s). Reshape your data: "
+            f"X must be a table of rows and columns, but is {dimensions}d. Reshape your data: "
             "X.reshape(-1, 1) is one column, and X.reshape(1, -1) is one row."
         )
     return X
@@ -58,9 +58,9 @@ def names_of(table: Any) -> tuple[Name, ...]:
     )
 
 
-def row_slices(table: Any) -> list[slice]:
-    "The rows of each block."
-    return chunks(table.shape[0], min(BLOCK_ROWS, BLOCK_CELLS // max(1, table.shape[1])))
+def row_slices(table: Any, outputs: int = 1) -> list[slice]:
+    "The rows of each block, which are to give so many `outputs` each."
+    return chunks(table.shape[0], min(BLOCK_ROWS, BLOCK_CELLS // max(1, outputs, table.shape[1])))
 
 
 def block_of(table: Any, rows: slice = slice(None)) -> Any:
@@ -73,7 +73,7 @@ def block_of(table: Any, rows: slice = slice(None)) -> Any:
 
 # %% ../../nbs/api/inputs/tables.ipynb #89635408
 def position_of(name: Any, names: Sequence[Name], setting: str) -> int:
-    "Where the column `name`, which `setting` mentions, stands among `names`. An integer that is no name is a position."
+    "The place of a column that `setting` mentions. Where all names are text, an integer is a position."
     if name in names:
         return names.index(name)
     if (
@@ -132,5 +132,5 @@ def match_columns(table: Any, names: tuple[Name, ...], owner: str = "the model")
     cause = "X has feature names, but {} was fitted without feature names"
     if not hasattr(table, "columns"):
         cause = "X does not have valid feature names, but {} was fitted with feature names"
-    warnings.warn(f"{cause.format(owner)}; columns are matched by position.", stacklevel=4)
+    warnings.warn(f"{cause.format(owner)}; columns are matched by position.", stacklevel=5)
     return None

@@ -12,16 +12,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from .columns import Column, encode
-from .kinds import Tally, describe
-from .marginals import Marginal
-from .rows import SAMPLE_ROWS, Rows, column_salts, row_keys
-from .sources import Faults, Raw, raw_blocks
-from .tables import Name, as_table, check_distinct, names_of, per_column
 from scipy import stats
 
 from ..arrays import Array, Floats
 from ..blocks import Blocks, InMemory
+from .columns import Column, encode
+from .kinds import Tally, describe
+from .marginals import Marginal
+from .rows import SAMPLE_ROWS, Rows, column_salts, row_keys
+from .sources import INFINITE, Faults, Raw, raw_blocks
+from .tables import Name, as_table, check_distinct, names_of, per_column
 
 # %% ../../nbs/api/inputs/training.ipynb #492b7777
 MAX_CLASSES = 1000  # beyond this, y is an identifier or a quantity, and its indicators would fill the memory
@@ -42,19 +42,23 @@ def _labels(y: Array) -> set[Any]:
     labels = set(pd.unique(y).tolist())
     if len(labels) > MAX_CLASSES or any(isinstance(label, float) and label % 1 for label in labels):
         raise ValueError(
-            f"Unknown label type: y is continuous, or has over {MAX_CLASSES} classes. For a quantity, use ANOVARegressor."
+            f"Unknown label type: y is continuous, or has over {MAX_CLASSES} classes. "
+            "For a quantity, use ANOVARegressor."
         )
     return labels
 
 
-def _survey(raw: Raw, names: Sequence[Name], classify: bool) -> tuple[Any, ...]:
+def _survey(raw: Raw, names: Sequence[Name], classify: bool, categories: Sequence[int]) -> tuple[Any, ...]:
     kept = raw.w > 0
     y = raw.y if classify else _numbers(raw.y)
     unknown = ~np.isfinite(y) if y.dtype.kind == "f" else pd.isna(y)
-    if isinstance(raw.X, np.ndarray):
+    if isinstance(raw.X, np.ndarray) and not categories:
         tallies = (Tally(frozenset({"number"})),) * len(names)
     else:
-        tallies = tuple(Tally.of(values, name, raw.w) for name, (_, values) in zip(names, raw.X.items()))
+        series = [values for _, values in pd.DataFrame(raw.X).items()]
+        for j in categories:
+            series[j] = series[j].astype("category")
+        tallies = tuple(Tally.of(values, name, raw.w) for name, values in zip(names, series))
     labels = list(_labels(y[kept & ~unknown])) if classify else []
     faults = Faults.of(~np.isfinite(raw.w) | (raw.w < 0)), Faults.of(unknown & kept)
     return faults, int(kept.sum()), float(raw.w[kept].sum()), labels, tallies
@@ -110,9 +114,7 @@ def check_distribution(distribution: Any, name: Name) -> Any:
             f"scipy.stats.uniform(0, 1), 'native' or None, not {distribution!r}."
         )
     if np.ndim(distribution.support()[0]) or np.isnan(distribution.support()).any():
-        raise ValueError(
-            f"The distribution of column {name!r} has invalid parameters; each must be one number in its range."
-        )
+        raise ValueError(f"The distribution of column {name!r} needs one valid number for each parameter.")
     return distribution
 
 
@@ -148,9 +150,14 @@ class Training:
 
 
 def read_training(
-    X: Any, y: Any, sample_weight: Any = None, distributions: Any = None, classify: bool = False
+    X: Any,
+    y: Any,
+    sample_weight: Any = None,
+    distributions: Any = None,
+    classify: bool = False,
+    categories: Sequence[int] = (),
 ) -> Training:
-    "Check and encode a table with its targets. `distributions` is as for the estimators."
+    "Check and encode a table with its targets. The columns at the positions `categories` hold labels."
     table = as_table(X)
     names = names_of(table)
     check_distinct(names)
@@ -162,7 +169,7 @@ def read_training(
     ]
     raw = raw_blocks(table, y, sample_weight)
     (weights, targets), count, weight, labels, tallies = raw.sum(
-        lambda block: _survey(block, names, classify)
+        lambda block: _survey(block, names, classify, categories)
     )
     weights.refuse(
         "sample_weight is negative, NaN or infinite", "Weights count repeats, so they must be 0 or more."
@@ -180,7 +187,7 @@ def read_training(
 
     encoder = _Encoder(drafts, classes, scale)
     infinite, extremes, missing, salts = raw.sum(encoder.extent)
-    infinite.refuse("X is infinite", "Replace such values by NaN, which stands for missing.")
+    infinite.refuse(*INFINITE)
     ends = np.column_stack([np.min(extremes, axis=0)[0], np.max(extremes, axis=0)[1]])
 
     blocks = raw.map(lambda block: encoder.rows(block, salts))
