@@ -11,14 +11,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+
+from ..arrays import Array, Floats, Ints
 from .factors import Spectrum
 from .fista import Sparse
 from .penalties import term_norms
 from .problem import Batch, Path
 from .ridge import Ridge
 from .risk import Risk
-
-from ..arrays import Array, Floats, Ints
 
 # %% ../../nbs/api/solvers/selection.ipynb #c21deba1
 PER_DECADE = 4  # the error is flat near its minimum, so a finer grid gains nothing
@@ -91,7 +91,8 @@ def cross_validate(whole: Solver, solver_for: Callable[[Risk], Solver], offsets:
     fits = [solver.risk.null for solver in solvers]
     per_decade = PER_DECADE if isinstance(whole, Sparse) else PER_DECADE // 2  # ridge shrinks more gently
     falls = 10 ** -np.arange(0, DECADES, 1 / per_decade)
-    alphas, errors, norms, chosen, idle = whole.largest_alpha() * falls, [], [], risk.null, 0
+    errors: list[float] = []
+    alphas, norms, chosen, idle = whole.largest_alpha() * falls, [], risk.null, 0
     for alpha, fall in zip(alphas, falls):
         tol = PATH_TOL * max(fall, PATH_TOL)
         fits = [
