@@ -12,3 +12,24 @@ from .transforms.grouped import GroupedTransform
 
 # %% ../nbs/api/package.ipynb #5f229944
 _all_ = ["Basis", "GroupedTransform", "available_bases"]
+
+# %% ../nbs/api/package.ipynb #28ad98ad
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from anovalit import plot as plot
+    from anovalit.views import explore as explore
+    from anovalit.views import report as report
+
+# %% ../nbs/api/package.ipynb #61091309
+def __getattr__(name: str) -> Any:
+    if name in ("plot", "views"):
+        return import_module(f"anovalit.{name}")
+    if name in ("explore", "report"):
+        return getattr(import_module("anovalit.views"), name)
+    raise AttributeError(f"module 'anovalit' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), "explore", "plot", "report", "views"})

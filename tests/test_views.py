@@ -1,0 +1,189 @@
+"""The widgets and the report, as plain functions and in a browser."""
+
+import os
+import socket
+import subprocess
+import sys
+import time
+from base64 import b64decode
+from pathlib import Path
+from xml.etree import ElementTree
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from sklearn.datasets import load_iris
+
+import anovalit as al
+from anovalit.plot.models import encode_row
+from anovalit.views import basis_viewer
+from anovalit.views.explorer import Pictures
+from anovalit.views.teaching import basis_figure, cutoff_errors
+
+SCRIPT, FORMULA = "<script>document.title='run'</script><img src=x>", "$x_1^$"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+PATIENCE = 120  # seconds; a kernel starts slowly on a busy machine
+
+
+@pytest.fixture(scope="module")
+def table():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(
+        {FORMULA: rng.random(400), "age": rng.random(400), SCRIPT: rng.choice([SCRIPT, "b"], 400)}
+    )
+    y = 3 * X[FORMULA] + 3 * X[FORMULA] * X["age"] + (X[SCRIPT] == "b") + rng.normal(0, 0.1, 400)
+    X.loc[:20, "age"] = np.nan
+    return X, y.rename(SCRIPT)
+
+
+@pytest.fixture(scope="module")
+def model(table):
+    return al.ANOVARegressor(basis="legendre", order=2, bandwidths=(4, 3)).fit(*table)
+
+
+def descendants(widget):
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from descendants(child)
+
+
+def pictures(widget):
+    return [w.value for w in descendants(widget) if type(w).__name__ == "Image" and w.layout.display is None]
+
+
+def test_every_control_of_the_explorer_changes_one_picture(table, model):
+    explorer = al.explore(model, table[0].iloc[30])
+    controls = [widget for widget in descendants(explorer) if hasattr(widget, "options")]
+    assert len(controls) == 2 + 3
+    for control in controls:
+        before = pictures(explorer)
+        control.index = 0 if control.index == len(control.options) - 1 else len(control.options) - 1
+        assert len(pictures(explorer)) == 3 and sum(a != b for a, b in zip(before, pictures(explorer))) == 1
+
+
+def test_the_explorers_row_ends_at_the_prediction(table, model):
+    row = table[0].iloc[:1]
+    (ax,) = Pictures(model).row(encode_row(model, row)).axes
+    assert ax.lines[0].get_xdata()[-1] == pytest.approx(model.predict(row)[0])
+
+
+def test_classes_are_chosen_in_the_explorer_and_all_reported(tmp_path):
+    model = al.ANOVAClassifier(basis="legendre", order=1, bandwidths=(3,)).fit(*load_iris(return_X_y=True))
+    explorer = al.explore(model)
+    before, explorer.children[1].value = pictures(explorer), 2
+    assert [a != b for a, b in zip(before, pictures(explorer))] == [True, False, True]
+    for label, count in [(None, 3), (1, 1)]:
+        html = al.report(model, tmp_path / "report.html", label=label).read_text(encoding="utf-8")
+        assert html.count("<h2>What each input does: class") == count
+
+
+def test_a_constant_model_is_explained_in_words(table, tmp_path):
+    model = al.ANOVARegressor().fit(table[0], np.full(400, 3.0))
+    assert "constant" in al.explore(model).children[0].value
+    html = al.report(model, tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "constant" in html and "<img" not in html
+
+
+def test_the_viewer_draws_every_kind_of_basis():
+    for name in ["per", "std", "hermite", "chui3", "db4", "categorical", "adapted"]:
+        assert np.isfinite(basis_figure(name, 7).axes[0].lines[-1].get_ydata()).all()
+    assert list(basis_viewer().children[0].children[0]._options_labels) == al.available_bases()
+
+
+@pytest.mark.parametrize("smoothness", [(0.5, 0.5), (1, 2), (4, 4)])
+def test_the_cutoff_explorers_error_is_within_its_bound_and_falls_with_n(smoothness):
+    few, many = (cutoff_errors((5, 3), smoothness, n) for n in (100, 10_000))
+    assert few.approximation == many.approximation < many.approximation_bound
+    assert 30 < few.variance / many.variance < 300 and many.variance < many.variance_bound
+
+
+@pytest.fixture(scope="module")
+def browser(chromium):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        yield browser
+        browser.close()
+
+
+def test_the_report_opens_without_an_error_or_a_request(browser, model, tmp_path):
+    address = al.report(model, tmp_path / "report.html").as_uri()
+    page, complaints, requests = browser.new_page(), [], []
+    page.on("console", lambda message: complaints.append(message.text))
+    page.on("pageerror", lambda error: complaints.append(error))
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(address, wait_until="networkidle")
+    assert complaints == [] and [url for url in requests if not url.startswith("data:")] == [address]
+    assert page.title() == f"What drives {SCRIPT}" and page.locator("script").count() == 0
+    assert {SCRIPT, FORMULA} <= set(page.locator("td").all_inner_texts())
+    widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
+    assert len(widths) >= 4 and min(widths) > 200
+    figure = ElementTree.fromstring(b64decode(page.locator("img").first.get_attribute("src").split(",")[1]))
+    assert FORMULA in [node.text for node in figure.findall(".//{*}text")]
+
+
+@pytest.fixture(scope="module")
+def widgets(browser, model, tmp_path_factory):
+    """A page with the explorer and the cutoff widget, served by voila on loopback."""
+    folder = tmp_path_factory.mktemp("voila")
+    model.save(folder / "model.anovalit")
+    cells = [
+        "import anovalit as al\nal.explore(al.load('model.anovalit')).add_class('explorer')",
+        "from anovalit.views import cutoff_explorer\ncutoff_explorer().add_class('cutoffs')",
+    ]
+    kernel = {"kernelspec": {"name": "python3", "display_name": "python3", "language": "python"}}
+    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=kernel)
+    nbformat.write(notebook, folder / "widgets.ipynb")
+    with socket.create_server(("127.0.0.1", 0)) as spare:
+        port = spare.getsockname()[1]
+    options = ["--no-browser", "--Voila.ip=127.0.0.1", f"--port={port}", "--Voila.port_retries=0"]
+    environment = {**os.environ, "PYTHONPATH": str(Path(al.__file__).parents[1])}
+    log, origin = folder / "log", f"http://127.0.0.1:{port}/"
+    with log.open("wb") as output:
+        command = [sys.executable, "-m", "voila", "widgets.ipynb", *options]
+        server = subprocess.Popen(command, cwd=folder, env=environment, stdout=output, stderr=output)
+    try:
+        deadline = time.monotonic() + PATIENCE
+        while f":{port}/" not in log.read_text():
+            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
+            time.sleep(0.1)
+        page = browser.new_page(viewport={"width": 1200, "height": 1200})
+        page.set_default_timeout(1000 * PATIENCE)
+        page.route(lambda url: not url.startswith(origin), lambda route: route.abort())
+        page.goto(origin)
+        yield page
+        page.close()
+    finally:
+        server.terminate()
+        server.wait()
+
+
+def changes(widget, action):
+    """Do something, and wait until the widget's visible picture has other pixels."""
+    image = widget.locator("img:visible")
+    image.evaluate("image => image.decode()")
+    source, pixels = image.get_attribute("src"), image.screenshot()
+    action()
+    expect(image).not_to_have_attribute("src", source, timeout=1000 * PATIENCE)
+    image.evaluate("image => image.decode()")
+    return image.screenshot() != pixels
+
+
+def test_the_explorer_answers_in_a_browser(widgets):
+    explorer = widgets.locator(".explorer")
+    slider = explorer.locator(".noUi-handle:visible").first
+    assert changes(explorer, lambda: explorer.locator("select:visible").select_option(index=2))
+    for tab in ("Active set", "One row"):
+        explorer.get_by_text(tab, exact=True).click()
+        assert changes(explorer, lambda: slider.press("ArrowRight"))
+    for name in (SCRIPT, FORMULA):
+        expect(explorer.locator(".widget-html-content").get_by_text(name, exact=True)).to_be_visible()
+    assert widgets.title() != "run" and explorer.locator("script").count() == 0
+
+
+def test_the_cutoff_explorer_answers_in_a_browser(widgets):
+    cutoffs = widgets.locator(".cutoffs")
+    expect(cutoffs.locator(".noUi-handle")).to_have_count(5, timeout=1000 * PATIENCE)
+    for slider in cutoffs.locator(".noUi-handle").all():
+        assert changes(cutoffs, lambda slider=slider: slider.press("ArrowRight"))
