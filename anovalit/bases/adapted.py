@@ -59,13 +59,14 @@ class Adapted(Tabulated):
         missing: float = 0.0,
         rank_share: float = RANK_SHARE,
         decay: float = DECAY,
+        knots: int = KNOTS,
     ) -> "Adapted":
         "The basis for a column with these sorted distinct values and shares of the rows."
         points, masses = (points, masses) if len(points) else (np.zeros(1), np.zeros(1))
         t = _spread(points, masses, rank_share) if len(points) > 1 else np.zeros(1)
         chosen = np.arange(len(points))
-        if len(points) > KNOTS:
-            chosen = np.unique(np.searchsorted(t, np.linspace(t[0], t[-1], KNOTS) - 1e-9))
+        if len(points) > knots:
+            chosen = np.unique(np.searchsorted(t, np.linspace(t[0], t[-1], knots) - 1e-9))
         rows = np.interp(points, points[chosen], np.arange(len(chosen)))
         left, share = rows.astype(int), rows % 1
         shares = np.bincount(
