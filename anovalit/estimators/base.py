@@ -122,13 +122,16 @@ class ANOVAEstimator(BaseEstimator):
         settings, bases = settings_of(self.get_params(deep=False), loss, names), bases_of(self.basis, names)
         given = per_column(self.distributions, names, "distributions")
         training = read_training(table, y, sample_weight, given, classify, labelled(bases))
-        axes = [axis_of(*parts, native == "native") for *parts, native in zip(training.columns, bases, given)]
+        axes = [
+            axis_of(column, basis, source == "native")
+            for column, basis, source in zip(training.columns, bases, given)
+        ]
         fit = fit_expansion(training, axes, settings)
         summary = summarise(fit, training.sample, None not in given, self.n_jobs)
         name = y.name if isinstance(getattr(y, "name", None), str) and not hasattr(y, "chunks") else None
         # One step, so that an error or Ctrl-C before it leaves the earlier fit whole.
         classes = {"classes_": training.classes} if classify else {}
-        vars(self).update(fit_=fit, summary_=summary, target_name_=name or None, **classes)
+        self.__dict__.update(fit_=fit, summary_=summary, target_name_=name or None, **classes)
         return self
 
     @property
@@ -203,8 +206,8 @@ class ANOVAEstimator(BaseEstimator):
         )
 
     @property
-    def alpha_(self) -> float:
-        "The strength of the penalty, as given or as chosen."
+    def alpha_(self) -> float | None:
+        "The strength of the penalty, as given or as chosen; None where each term has its own."
         return self._fitted.alpha
 
     @property

@@ -65,7 +65,7 @@ class ANOVAClassifier(ClassifierMixin, ANOVAEstimator):
         random_state: Any = None,
     ) -> None:
         # scikit-learn reads the parameters off the signature, so they are listed again.
-        vars(self).update({name: value for name, value in locals().items() if name != "self"})
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         "Fit to an array, a memory map, or a pandas, polars or Dask table. Weights count as repeats of a row."

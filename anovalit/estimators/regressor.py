@@ -29,4 +29,5 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
         "An (n, 2) array of intervals, each of which holds a new observation with probability `level`."
         check_level(level)
         noise, predict = self._fitted.noise, self._scores()
+        assert noise is not None
         return self._map(lambda nodes: noise.interval(nodes, predict(nodes), level), X)

@@ -20,7 +20,7 @@ from ..bases.registry import get_basis
 from ..inputs.axes import Axis
 from ..inputs.columns import Column
 from ..inputs.tables import Name, per_column, position_of
-from ..learning.fit import Settings
+from ..learning.settings import Settings
 from ..terms import Term
 from ..threads import thread_count
 

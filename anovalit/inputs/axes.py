@@ -56,10 +56,10 @@ LINEAR_TAIL = 1e-6  # where a linear map cuts an unbounded declared distribution
 
 
 def _same_family(distribution: Any, measure: Any) -> bool:
-    family = getattr(measure, "dist", None)
+    family = distribution.dist
     return (
-        type(distribution.dist) is type(family)
-        and not distribution.dist.numargs
+        type(family) is type(getattr(measure, "dist", None))
+        and not family.numargs
         and not hasattr(family, "xk")
     )
 

@@ -134,7 +134,9 @@ class Column:
             return np.asarray(
                 np.array([*self.levels, None], object)[np.nan_to_num(points, nan=-1).astype(int)]
             )
-        return np.round(points * 1e6).astype("datetime64[us]") if self.kind == "datetime" else points
+        return np.asarray(
+            np.round(points * 1e6).astype("datetime64[us]") if self.kind == "datetime" else points
+        )
 
 
 def encode(

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from pandas.util import hash_array
+from scipy.stats import rankdata
 
 from ..arrays import Array, Floats
 
@@ -36,7 +37,9 @@ def column_salts(values: Floats, y: Floats, w: Floats) -> Array:
 
 def row_keys(values: Floats, y: Floats, salts: Array) -> Array:
     "A 64-bit hash of each row."
-    return np.asarray(hash_array(_bits(values) @ (hash_array(salts) | np.uint64(1)) + _target_hashes(y)))
+    turns = (rankdata(salts, "ordinal") - rankdata(salts, "min") + 1).astype(np.uint64)
+    factors = hash_array(hash_array(salts) + turns) | np.uint64(1)
+    return np.asarray(hash_array(_bits(values) @ factors + ~_target_hashes(y)))
 
 # %% ../../nbs/api/inputs/rows.ipynb #7324054d
 @dataclass(frozen=True, eq=False)
@@ -58,7 +61,7 @@ class Rows:
         "The `SAMPLE_ROWS + 1` distinct rows with the smallest keys."
         if not len(self):
             return self
-        # Columns with like contents share a salt; a second hash, salted by position, tells such rows apart.
+        # Rows are merged only if a second hash agrees, so that a collision of keys loses no row.
         seconds = row_keys(self.values, self.y, np.arange(1, self.values.shape[1] + 1, dtype=np.uint64))
         order = np.lexsort((seconds, self.keys))
         starts = np.flatnonzero(np.r_[True, (np.diff(self.keys[order]) | np.diff(seconds[order])) != 0])
@@ -72,10 +75,19 @@ class Rows:
         pairs = (self.values, other.values), (self.y, other.y), (self.w, other.w), (self.keys, other.keys)
         return Rows(*map(np.concatenate, pairs)).sampled()
 
-    def keyed_by_rank(self) -> "Rows":
-        "The same rows with keys that no shift or change of unit can alter."
+    def keyed_by_rank(self, classes: bool = False) -> "Rows":
+        "The same rows with keys that no shift, change of unit or renaming of `classes` can alter."
         ranks = np.empty(self.values.shape, order="F")
         for j, column in enumerate(self.values.T):
             ranks[:, j] = np.unique(column, return_inverse=True)[1]
-        y = self.y if self.y.ndim > 1 else np.unique(self.y, return_inverse=True)[1].astype(float)
-        return replace(self, keys=row_keys(ranks, y, column_salts(ranks, y, np.ones(len(y))))).sampled()
+        labels = self.y.argmax(axis=1) if self.y.ndim > 1 else np.unique(self.y, return_inverse=True)[1]
+        contents, ones = (
+            hash_array(~_bits(ranks).ravel()).reshape(ranks.shape).sum(axis=1),
+            np.ones(len(self)),
+        )
+        if classes:  # a class is known by the rows that it holds, not by its name
+            holdings = np.zeros(labels.max() + 1, np.uint64)
+            np.add.at(holdings, labels, hash_array(contents))
+            labels = rankdata(holdings, "ordinal")[labels]
+        salts = column_salts(ranks, labels + contents % 2**20 / 2**20, ones)
+        return replace(self, keys=row_keys(ranks, labels.astype(float), salts)).sampled()

@@ -193,7 +193,7 @@ def read_training(
     blocks = raw.map(lambda block: encoder.rows(block, salts))
     sample = blocks.reduce(Rows.sampled, Rows.joined)
     complete = len(sample) <= SAMPLE_ROWS
-    sample = sample.keyed_by_rank() if complete else sample[:SAMPLE_ROWS]
+    sample = sample.keyed_by_rank(classify) if complete else sample[:SAMPLE_ROWS]
     columns = tuple(
         _completed(draft, sample.values[:, j].copy(), sample.w, ends[j], float(missing[j] / total), total)
         for j, draft in enumerate(drafts)

@@ -1,0 +1,259 @@
+"""Awkward tables, under default settings and with a named basis."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special, stats
+
+import anovalit as al
+
+NOISE = 0.1
+BY_HAND = {"basis": "cos", "order": 2, "bandwidths": (8, 3)}
+
+
+def table(n=300, seed=0):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"a": rng.uniform(size=n), "b": rng.normal(size=n), "site": rng.choice(list("uvw"), n)})
+    return X, np.sin(3 * X["a"]) + 0.5 * X["b"] + (X["site"] == "u") + rng.normal(0, NOISE, n)
+
+
+X, y = table()
+X_NEW, Y_NEW = table(500, seed=1)
+
+
+def error(model, X=X_NEW, y=Y_NEW):
+    return np.sqrt(np.mean((model.predict(X) - y) ** 2))
+
+
+def shapley(model):
+    return model.sensitivity().variables["shapley"]
+
+
+@pytest.fixture(scope="module", params=[{}, BY_HAND], ids=["automatic", "by hand"])
+def model(request):
+    return al.ANOVARegressor(**request.param).fit(X, y)
+
+
+def like(model):
+    return al.ANOVARegressor(**model.get_params())
+
+
+def test_columns_of_every_type_are_learnt_and_left_unchanged():
+    rng, n = np.random.default_rng(0), 400
+    u, coin = rng.uniform(size=(n, 3)), rng.integers(2, size=(n, 4))
+    frame = pd.DataFrame(
+        {
+            "single": u[:, 0].astype(np.float32),
+            "when": pd.Timestamp("2020-01-01", tz="UTC") + pd.to_timedelta(u[:, 1] * 1000, "D"),
+            "nullable": pd.array((u[:, 2] * 100).astype(int), "Int64"),
+            "flag": coin[:, 0] == 1,
+            "text": np.array(["no", "yes"])[coin[:, 1]],
+            "category": pd.Categorical(coin[:, 2] + 2),
+            "integer": coin[:, 3] + 2,
+        }
+    )
+    target, before = u.sum(axis=1) + coin.sum(axis=1) + rng.normal(0, NOISE, n), frame.copy(deep=True)
+    model = al.ANOVARegressor().fit(frame[:300], target[:300])
+    assert error(model, frame[300:], target[300:]) < 1.5 * NOISE
+    pd.testing.assert_frame_equal(frame, before)
+    np.testing.assert_allclose(model.predict(pl.from_pandas(frame)), model.predict(frame))
+
+
+def test_strided_and_read_only_arrays(model):
+    values = X[["a", "b"]].to_numpy()
+    strided = np.repeat(values, 2, axis=1)[:, ::2]
+    strided.flags.writeable = False
+    expected = like(model).fit(values, y).predict(values)
+    np.testing.assert_array_equal(like(model).fit(strided, y).predict(strided), expected)
+
+
+def test_missing_is_a_value_with_its_own_effect(model):
+    gaps = np.arange(len(X)) % 5 == 0
+    holed = X.assign(a=X["a"].mask(gaps))
+    target = y + np.where(gaps, 3 - np.sin(3 * X["a"]), 0)
+    assert error(like(model).fit(holed, target), holed[gaps], target[gaps]) < 2 * NOISE
+
+
+@pytest.mark.parametrize("name", ["a", "site"])
+def test_missing_only_at_predict_is_neutral(model, name):
+    holed = X_NEW.assign(**{name: None})
+    assert np.abs(model.shap_values(holed)[name]).max() < 1e-9
+    np.testing.assert_allclose(
+        model.predict(holed), model.contributions(holed).sum(axis=1) + model.intercept_
+    )
+    assert np.isfinite(model.predict_interval(holed)).all()
+
+
+def test_an_unseen_level_is_neutral_and_named(model):
+    with pytest.warns(UserWarning, match="Column 'site' .* 'z'"):
+        predictions = model.predict(X_NEW.assign(site="z"))
+    np.testing.assert_allclose(predictions, model.predict(X_NEW.assign(site=None)))
+
+
+def test_effects_stay_at_their_edge_values(model):
+    for far, edge in (1e6, X["b"].max()), (-1e6, X["b"].min()):
+        np.testing.assert_allclose(model.predict(X_NEW.assign(b=far)), model.predict(X_NEW.assign(b=edge)))
+
+
+@pytest.mark.parametrize("distributions", ["native", stats.uniform()])
+@pytest.mark.parametrize("basis", ["auto", "cos"])
+def test_a_node_outside_the_domain_is_refused(distributions, basis):
+    model = al.ANOVARegressor(basis=basis, distributions=distributions)
+    with pytest.raises(ValueError, match=r"Column 'b' .* \(0 to 1\)"):
+        model.fit(X[["a", "b"]], y)
+    with pytest.raises(ValueError, match=r"Column 'a' holds 1.5.* \(0 to 1\)"):
+        model.fit(X[["a"]], y).predict(pd.DataFrame({"a": [0.5, 1.5]}))
+
+
+@pytest.mark.parametrize("basis", ["auto", "cos"])
+def test_discrete_distributions_give_exact_variances(basis):
+    declared = {"k": stats.binom(4, 0.5), "on": stats.bernoulli(0.2)}
+    rng = np.random.default_rng(0)
+    design = pd.DataFrame({"k": rng.integers(5, size=100), "on": rng.integers(2, size=100) == 1})
+    model = al.ANOVARegressor(basis=basis, distributions=declared).fit(design, design["k"] + design["on"])
+    np.testing.assert_allclose(model.sensitivity().terms.loc[["k", "on"], "variance"], [1, 0.16], rtol=1e-3)
+    with pytest.raises(ValueError, match="Column 'k' holds 1.5"):
+        model.predict(design.assign(k=1.5))
+
+
+def test_constant_and_empty_columns_have_no_importance(model):
+    fitted = like(model).fit(X.assign(same=7.0, empty=np.nan, blank=None, word="x"), y + 100)
+    figures = fitted.sensitivity().variables.loc[["same", "empty", "blank", "word"]]
+    assert figures[["first_order", "total", "shapley"]].abs().max(axis=None) < 1e-12
+
+
+def test_a_repeated_column_shares_its_effect(model):
+    twice = like(model).fit(X.assign(c=X["b"]), y)
+    assert shapley(twice)["b"] == pytest.approx(shapley(twice)["c"])
+    assert error(twice, X_NEW.assign(c=X_NEW["b"])) < 1.15 * error(model)
+
+
+def test_an_identifier_changes_nothing(model):
+    fitted = like(model).fit(X.assign(id=[f"row {i}" for i in X.index]), y)
+    assert error(fitted, X_NEW.assign(id="another")) < 1.05 * error(model)
+    assert shapley(fitted)["id"] == 0
+
+
+def test_five_thousand_levels_are_not_overfitted():
+    frame, target = table(9000)
+    frame["many"] = [f"L{level}" for level in np.random.default_rng(5).integers(5000, size=9000)]
+    model = al.ANOVARegressor().fit(frame[:8000], target[:8000])
+    with pytest.warns(UserWarning, match="Column 'many'"):
+        assert error(model, frame[8000:], target[8000:]) < 1.1 * NOISE
+
+
+def test_numbers_as_text_are_numbers(model):
+    text = X.assign(a=[f"{value!r} " for value in X["a"]])
+    np.testing.assert_array_equal(like(model).fit(text, y).predict(X_NEW), model.predict(X_NEW))
+    with pytest.raises(ValueError, match="Column 'a' holds 'n/a'"):
+        model.predict(X_NEW.assign(a="n/a"))
+
+
+def test_one_outlier_leaves_the_other_rows_alone(model):
+    spoilt = X.copy()
+    spoilt.loc[X["b"].idxmax(), "b"] = 1e12
+    change = like(model).fit(spoilt, y).predict(X) - model.predict(X)
+    assert np.std(change) < 0.3 * NOISE
+
+
+@settings(max_examples=5, deadline=None, derandomize=True, database=None)
+@given(
+    shift=st.sampled_from([0, -3.5, 1e4]),
+    scale=st.sampled_from([1, 1e-3, 1e9]),
+    target=st.sampled_from([(1e9, 1), (0, 1e-9), (5, 7)]),
+    order=st.permutations(list(X)),
+    seed=st.integers(0, 100),
+)
+def test_shift_scale_and_order_do_not_matter(model, shift, scale, target, order, seed):
+    def changed(frame):
+        return frame.assign(b=shift + scale * frame["b"])[order]
+
+    rows = np.random.default_rng(seed).permutation(len(X))
+    other = like(model).fit(changed(X).iloc[rows], (target[0] + target[1] * y).iloc[rows])
+    predictions = (other.predict(changed(X_NEW)) - target[0]) / target[1]
+    np.testing.assert_allclose(predictions, model.predict(X_NEW), atol=1e-4)
+    np.testing.assert_allclose(shapley(other)[list(X)], shapley(model), atol=1e-4)
+
+
+def test_a_constant_target_is_predicted_and_ranks_nothing(model):
+    fitted = like(model).fit(X, np.full(len(X), 100.1))
+    np.testing.assert_allclose(fitted.predict(X_NEW), 100.1)
+    assert not shapley(fitted).any() and "constant" in repr(fitted.sensitivity())
+
+
+@pytest.mark.parametrize("bad", [np.nan, np.inf])
+def test_failed_runs_are_counted(bad):
+    failed = y.mask(y.index.isin([7, 20]), bad)
+    with pytest.raises(ValueError, match=r"y is NaN or infinite in 2 row\(s\), first in row 7"):
+        al.ANOVARegressor().fit(X, failed)
+    assert error(al.ANOVARegressor(**BY_HAND).fit(X, failed, np.isfinite(failed))) < 2 * NOISE
+
+
+def test_infinite_inputs_are_counted(model):
+    infinite = X.assign(a=X["a"].mask(X.index.isin([7, 20]), -np.inf))
+    for call in model.predict, lambda frame: like(model).fit(frame, y):
+        with pytest.raises(ValueError, match=r"X is infinite in 2 row\(s\), first in row 7"):
+            call(infinite)
+
+
+@pytest.mark.parametrize("shape", [(30, 200), (2, 3)])
+def test_few_rows_give_wide_intervals(shape):
+    rng, n = np.random.default_rng(0), shape[0]
+    inputs = rng.normal(size=(n + 500, shape[1]))
+    target = inputs[:, 0] + rng.normal(size=n + 500)
+    low, high = al.ANOVARegressor().fit(inputs[:n], target[:n]).predict_interval(inputs[n:]).T
+    assert np.isfinite(high - low).all() and np.mean((low < target[n:]) & (target[n:] < high)) > 0.8
+
+
+def test_columns_are_matched_by_name(model):
+    np.testing.assert_array_equal(model.predict(X_NEW[["site", "b", "a"]].assign(z=1)), model.predict(X_NEW))
+    for frame in X_NEW.drop(columns="b"), X_NEW.rename(columns={"b": "B"}):
+        with pytest.raises(ValueError, match="lacks the column.* 'b'"):
+            model.predict(frame)
+    with pytest.warns(UserWarning, match="matched by position"):
+        model.predict(X_NEW.to_numpy())
+
+
+def test_every_coding_of_the_labels_gives_one_model():
+    positive = (y > y.median()).to_numpy()
+    expected = al.ANOVAClassifier().fit(X, positive).predict_proba(X_NEW)
+    for labels in positive.astype(int), 2.0 * positive - 1, pd.Series(np.where(positive, "yes", "no")):
+        model = al.ANOVAClassifier().fit(X, labels)
+        np.testing.assert_array_equal(model.predict_proba(X_NEW), expected)
+        assert np.mean(model.predict(X) == labels) > 0.9
+    swapped = al.ANOVAClassifier().fit(X, np.where(positive, "high", "low"))
+    np.testing.assert_allclose(swapped.predict_proba(X_NEW)[:, ::-1], expected, atol=1e-6)
+    with pytest.raises(ValueError, match="one class only"):
+        al.ANOVAClassifier().fit(X, ["yes"] * len(X))
+
+
+def test_rare_positives_get_calibrated_probabilities():
+    rng = np.random.default_rng(0)
+    inputs = rng.normal(size=(6000, 3))
+    truth = special.expit(inputs[:, 0] - 5.1)
+    found = al.ANOVAClassifier().fit(inputs, rng.uniform(size=6000) < truth).predict_proba(inputs)[:, 1]
+    for part in inputs[:, 0] > 1, inputs[:, 0] <= 1:
+        assert found[part].mean() == pytest.approx(truth[part].mean(), rel=0.4)
+
+
+def test_weights_are_repeats(model):
+    w = np.random.default_rng(0).integers(4, size=len(X))
+    repeated = like(model).fit(X.loc[X.index.repeat(w)], y.repeat(w))
+    weighted = like(model).fit(X, y, w)
+    np.testing.assert_allclose(weighted.predict(X_NEW), repeated.predict(X_NEW))
+    np.testing.assert_allclose(weighted.predict_interval(X_NEW), repeated.predict_interval(X_NEW))
+    small = like(model).fit(X, y, np.full(len(X), 1 / 1024))
+    np.testing.assert_allclose(small.predict(X_NEW), model.predict(X_NEW))
+    with pytest.raises(ValueError, match="sample_weight is negative"):
+        like(model).fit(X, y, w - 1)
+
+
+def test_pure_noise_gives_a_nearly_constant_model():
+    rng = np.random.default_rng(0)
+    inputs = rng.uniform(size=(500, 6))
+    model = al.ANOVARegressor().fit(inputs, rng.normal(size=500))
+    assert model.predict(inputs).std() < 0.15 and model.sensitivity().unexplained > 0.95
+    assert all(len(term) == 1 for term in model.terms_)

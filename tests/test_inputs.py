@@ -1,0 +1,151 @@
+"""Tables become the same encoded rows, whatever their container, order or partition."""
+
+import datetime
+import decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from scipy import stats
+
+from anovalit.bases.registry import get_basis
+from anovalit.inputs.axes import Axis
+from anovalit.inputs.kinds import MAX_LEVELS
+from anovalit.inputs.rows import SAMPLE_ROWS
+from anovalit.inputs.training import read_training
+
+
+def column_of(values, **settings):
+    return read_training(pd.DataFrame({"x": values}), np.arange(len(values)), **settings).columns[0]
+
+
+def assert_same_rows(one, other):
+    for field in "values", "y", "w", "keys":
+        np.testing.assert_array_equal(getattr(one, field), getattr(other, field))
+
+
+DAYS = ["1970-01-02", None, "1970-01-03"]
+
+
+@pytest.mark.parametrize(
+    ("values", "kind", "encoded"),
+    [
+        (pd.array([2, None, 3], "Int64"), "number", [2, np.nan, 3]),
+        (pd.array([2, None, 3], "float32[pyarrow]"), "number", [2, np.nan, 3]),
+        ([decimal.Decimal("1.5"), None, decimal.Decimal(3)], "number", [1.5, np.nan, 3]),
+        (["1.5 ", " ", "-3e2"], "number", [1.5, np.nan, -300]),
+        (pd.to_timedelta(["1min", None, "2s"]), "number", [60, np.nan, 2]),
+        (pd.to_datetime(DAYS), "datetime", [86400, np.nan, 172800]),
+        (pd.to_datetime(DAYS).tz_localize("Etc/GMT-1"), "datetime", [82800, np.nan, 169200]),
+        (pd.array(pd.to_datetime(DAYS), "date32[pyarrow]"), "datetime", [86400, np.nan, 172800]),
+        ([datetime.date(1970, 1, 2), None, datetime.date(1970, 1, 3)], "datetime", [86400, np.nan, 172800]),
+        (DAYS, "datetime", [86400, np.nan, 172800]),
+        (pd.array([True, None, False, True], "boolean"), "category", [1, np.nan, 0, 1]),
+        (pd.Categorical([3, 2, None, 3], [3, 7, 2]), "category", [1, 0, np.nan, 1]),
+        (pd.Categorical(["10", "9", "10"]), "category", [0, 1, 0]),
+        (["b", "a", "", "b"], "category", [1, 0, np.nan, 1]),
+        ([True, False], "category", [1, 0]),
+        (["a", "b"], "category", [0, 1]),
+    ],
+)
+def test_each_storage_type_is_encoded(values, kind, encoded):
+    column = column_of(values)
+    assert column.kind == kind
+    np.testing.assert_array_equal(column.encode(values), encoded)
+
+
+@pytest.mark.parametrize(
+    ("values", "culprit"),
+    [
+        (["1,5", "2,5", "3"], "1,5"),
+        (["1.5", "n/a", "2"], "n/a"),
+        ([1.5, "n/a", 2], "n/a"),
+        (["n/a"] * 9 + ["1", "2"], "n/a"),
+        (["n/a", "1"] * 5, "n/a"),
+        (["1,200.50", "13"], "1,200.50"),
+        (["5%", "7%"], "5%"),
+        (["2020-01-01", "2020-01-02", "soon"], "soon"),
+    ],
+)
+def test_text_that_is_nearly_numbers_is_refused(values, culprit):
+    with pytest.raises(ValueError, match=f"Column 'x' .* '{culprit}'"):
+        column_of(values)
+
+
+def test_levels_are_limited():
+    rng = np.random.default_rng(0)
+    column = column_of([f"L{level}" for level in rng.integers(5000, size=20_000)])
+    assert column.pooled and len(column.levels) == MAX_LEVELS
+    assert column.marginal.masses.sum() == pytest.approx(1)
+
+
+def test_containers_give_the_same_rows():
+    rng = np.random.default_rng(0)
+    data = {"a": rng.normal(size=50).tolist(), "b": rng.choice(["u", "v"], 50).tolist()}
+    y = rng.normal(size=50)
+    expected = read_training(pd.DataFrame(data), y).sample
+    for X in pl.DataFrame(data), list(zip(*data.values())), pd.DataFrame(data).to_numpy():
+        assert_same_rows(read_training(X, pl.Series(y)).sample, expected)
+
+
+def test_a_large_sample_ignores_order_and_counts_repeats():
+    rng = np.random.default_rng(0)
+    n = SAMPLE_ROWS + 20_000
+    X, y, w = rng.normal(size=(n, 2)), rng.normal(size=n), rng.integers(1, 3, n)
+    weighted = read_training(X, y, w)
+    rows = rng.permutation(np.repeat(np.arange(n), w))
+    repeated = read_training(X[rows][:, ::-1], y[rows])
+    assert not weighted.complete and len(weighted.sample) == SAMPLE_ROWS
+    np.testing.assert_array_equal(weighted.sample.values, repeated.sample.values[:, ::-1])
+    np.testing.assert_array_equal(weighted.sample.w, repeated.sample.w)
+    assert weighted.blocks.sum(lambda block: block.w.sum()) == weighted.total_weight == w.sum()
+    for column, values in zip(weighted.columns, X.T):
+        assert (column.marginal.points[0], column.marginal.points[-1]) == (values.min(), values.max())
+
+
+def test_keys_of_a_factorial_design_are_distinct():
+    X = np.indices((2,) * 6).reshape(6, -1).T
+    sample = read_training(X, X.sum(axis=1)).sample
+    assert len(sample) == 64
+    assert len(set(sample.keys)) == 64
+
+
+def test_faults_are_counted_across_blocks():
+    X = np.zeros((3 * SAMPLE_ROWS, 1))
+    X[[200_000, 300_000]] = np.inf
+    with pytest.raises(ValueError, match=r"X is infinite in 2 row\(s\), first in row 200000"):
+        read_training(X, np.zeros(len(X)))
+
+
+@pytest.mark.parametrize("basis", ["cos", "per", "cheb", "std", "legendre", "hermite"])
+@pytest.mark.parametrize(
+    "distribution",
+    [stats.uniform(-3, 7), stats.norm(5, 2), stats.lognorm(0.7), stats.arcsine(1, 2)],
+    ids=repr,
+)
+def test_a_declared_input_follows_the_measure(basis, distribution):
+    shares = np.linspace(0.001, 0.999, 21)
+    axis = Axis.named(column_of(distribution.ppf(shares), distributions=distribution), get_basis(basis))
+    assert axis.exact
+    np.testing.assert_allclose(
+        axis.nodes(distribution.ppf(shares)), axis.basis.measure.ppf(shares), atol=1e-9
+    )
+
+
+@pytest.mark.parametrize(("basis", "N"), [("cos", 200), ("legendre", 40), ("hermite", 20)])
+def test_a_declared_marginal_integrates_the_basis(basis, N):
+    basis = get_basis(basis)
+    column = column_of([0.1, 0.2], distributions=basis.measure)
+    np.testing.assert_allclose(Axis.identity(column, basis).moments(N)[1], np.eye(N), atol=1e-10)
+
+
+def test_exact_moments_with_missing_values_agree_with_quadrature():
+    column = column_of([0.1, None, 0.7, 0.9], distributions=stats.uniform())
+    axis = Axis.named(column, get_basis("cos"))
+    np.testing.assert_allclose(axis.moments(6)[1], axis.moments(6, column.marginal)[1], atol=1e-12)
+
+
+def test_an_end_of_the_support_in_single_precision_is_inside():
+    column = column_of(np.float32([-np.pi, np.pi]), distributions=stats.uniform(-np.pi, 2 * np.pi))
+    assert Axis.named(column, get_basis("cos")).nodes(np.array(column.bounds)).tolist() == [0, 1]
