@@ -553,6 +553,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                 'anovalit/interpret/dependence.py'),
                                                'anovalit.interpret.dependence.effective_rows': ( 'api/interpret/dependence.html#effective_rows',
                                                                                                  'anovalit/interpret/dependence.py'),
+                                               'anovalit.interpret.dependence.observations': ( 'api/interpret/dependence.html#observations',
+                                                                                               'anovalit/interpret/dependence.py'),
                                                'anovalit.interpret.dependence.scores': ( 'api/interpret/dependence.html#scores',
                                                                                          'anovalit/interpret/dependence.py')},
             'anovalit.interpret.dictionary': { 'anovalit.interpret.dictionary._standardise': ( 'api/interpret/dictionary.html#_standardise',

@@ -135,8 +135,8 @@ class Expansion:
 
     def contributions(self, nodes: Floats, n_jobs: int | None = None) -> Array:
         "The value of each of `terms` at each row, with a last axis of classes if there are any."
-        routes = [(), *((position,) for position in range(len(self.terms)))]
-        return self._split(nodes, np.ones(self.layout.size), routes, len(self.terms), n_jobs)
+        routes = [(position,) for position in range(len(self.layout.terms))]
+        return self._split(nodes, np.ones(self.layout.size), routes, len(routes), n_jobs)[:, 1:]
 
     def shap_values(self, nodes: Floats, n_jobs: int | None = None) -> Array:
         "Each variable's equal share of the terms that hold it: for a centred expansion, its exact SHAP value."

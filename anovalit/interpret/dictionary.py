@@ -68,7 +68,7 @@ def choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
     variables, multi_indices, shares = substitute(
         layout.variables[leading], layout.multi_indices[leading], energy[leading], strengths
     )
-    most = max(MAIN_FUNCTIONS, int(multi_indices.max(initial=0))) + 1
+    most = 2 ** max(MAIN_FUNCTIONS, int(multi_indices.max(initial=0))).bit_length()  # valid for every basis
     available = np.array([basis.bandwidth(most) for basis in fit.expansion.bases] + [1])
     valid = (multi_indices < available[variables]).all(axis=1)
     inputs, steps = runs(np.minimum(available[:-1] - 1, MAIN_FUNCTIONS))
@@ -97,7 +97,7 @@ def covariances(
     fit: Fit, nodes: Floats, weights: Floats, dependence: Dependence, places: int, n_jobs: int | None
 ) -> Covariances:
     "The second moments of a dictionary of at most `places` functions, and of the fit, over weighted rows."
-    centring, rows = centring_of(fit), effective_rows(weights)
+    centring, rows = centring_of(fit), effective_rows(nodes, weights)
     model = centring.expansion
     terms, products = choose(fit, dependence.strengths, max(1, min(places, int(rows / ROWS_PER_FUNCTION))))
     outputs = model.coefficients[0].size
@@ -108,7 +108,7 @@ def covariances(
         Centred(basis, np.pad(gram[0], (0, max(0, N - len(gram)))))
         for basis, gram, N in zip(fit.expansion.bases, centring.grams, products.bandwidths(len(fit.axes)))
     )
-    parts = whole.contributions(nodes, n_jobs).reshape(len(nodes), -1, outputs)
+    parts = whole.contributions(nodes, n_jobs).reshape(len(nodes), len(terms), outputs)
     parts = parts[:, :, : max(1, outputs - 1)]  # the scores of the classes sum to zero
     functions = np.hstack(
         [parts.reshape(len(nodes), -1), Plan(bases, products, n_jobs).at(nodes).dense()[:, 1:]]
