@@ -79,7 +79,9 @@ WRONG = {
     "must have shape": variant(gram=lambda self, N: np.eye(N - 1)),
     "linearly dependent": variant(lambda x, N: cosines(x, N)[:, np.minimum(np.arange(N), 5)]),
     "Function 1 has mean": variant(measure=stats.beta(2, 3)),
-    "Function 9 has squared norm 1.002": variant(lambda x, N: cosines(x, N) * (1 + 1e-3 * (np.arange(N) == 9))),
+    "Function 9 has squared norm 1.002": variant(
+        lambda x, N: cosines(x, N) * (1 + 1e-3 * (np.arange(N) == 9))
+    ),
     "Function 1 has squared norm 0.333333": ForgetsGram(),
 }
 

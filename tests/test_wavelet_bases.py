@@ -44,7 +44,9 @@ def test_orthogonal_wavelets_are_the_limit_of_the_cascade(name):
 
 def test_db1_is_haar():
     x = np.r_[np.random.default_rng(0).random(50), 0, 0.5 - 1e-12, 0.5, 1]
-    np.testing.assert_allclose(get_basis("db1").evaluate(x, 16), get_basis("chui1").evaluate(x, 16), atol=1e-12)
+    np.testing.assert_allclose(
+        get_basis("db1").evaluate(x, 16), get_basis("chui1").evaluate(x, 16), atol=1e-12
+    )
 
 
 @pytest.mark.parametrize("name", ["chui1", "chui3", "db4"])

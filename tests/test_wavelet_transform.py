@@ -65,7 +65,7 @@ def test_every_depth_of_bands(names, depth, monkeypatch):
 @pytest.mark.parametrize("kept", [wavelet.KEPT_SEEDS, 1000])
 def test_threads_blocks_and_uneven_index_sets(kept, monkeypatch):
     monkeypatch.setattr(wavelet, "KEPT_SEEDS", kept)
-    X, sets = 7 * nodes(13_000) - 3, {(0,): np.array([[3], [40]]), (0, 1): (64, 4), (2, 3): cross((30, 9))}
+    X, sets = 7 * nodes(30_000) - 3, {(0,): np.array([[3], [40]]), (0, 1): (64, 4), (2, 3): cross((30, 9))}
     F = al.GroupedTransform(X, "chui3", bandwidths=sets, engine="wavelet", n_jobs=3)
     assert max(share.row_parts for share, _ in F._tasks) > 1
     assert_is_definition(F, X)
@@ -83,7 +83,10 @@ def test_three_rows_are_those_of_a_batch(names, engine):
 
 def test_wide_terms_go_to_the_wavelet_engine():
     F = al.GroupedTransform(nodes(5000), "chui2", bandwidths=(64, 64))
-    assert sum(len(share.terms) - 1 for share in F.plan._shares(5000) if type(share.engine) is wavelet.Local) == 10
+    assert (
+        sum(len(share.terms) - 1 for share in F.plan._shares(5000) if type(share.engine) is wavelet.Local)
+        == 10
+    )
 
 
 def test_refusals():
@@ -93,7 +96,9 @@ def test_refusals():
         al.GroupedTransform(nodes(5), "cos", engine="wavelet")
 
 
-@pytest.mark.parametrize("name", [name for name in al.available_bases() if name not in ("categorical", "adapted")])
+@pytest.mark.parametrize(
+    "name", [name for name in al.available_bases() if name not in ("categorical", "adapted")]
+)
 def test_variances_match_quadrature(name):
     """Along each axis the values are Q R c with Q orthonormal under the rule, so R c has their norm."""
     bases = get_bases(name, 4)
