@@ -26,13 +26,14 @@ class Factored:
     @classmethod
     def of(cls, gram: Floats, noise: float, precision: Floats) -> "Factored":
         "The posterior whose precision is `gram / noise` plus the diagonal `precision`."
-        for jitter in 10.0 ** np.arange(-14, 1, 2):
-            matrix = np.multiply(gram.T if gram.flags.c_contiguous else gram, 1 / noise, order="F")
+        potrf, trtri = lapack.get_lapack_funcs(("potrf", "trtri"), [gram])
+        for jitter in np.geomspace(16 * np.finfo(gram.dtype).eps, 1, 8):
+            matrix = np.multiply(gram.T if gram.flags.c_contiguous else gram, float(1 / noise), order="F")
             np.fill_diagonal(matrix, matrix.diagonal() * (1 + jitter) + precision)
-            factor, failed = lapack.dpotrf(matrix, overwrite_a=True)
+            factor, failed = potrf(matrix, overwrite_a=True)
             if not failed:
-                determinant = 2 * float(np.log(factor.diagonal()).sum())
-                return cls(_invert(factor), determinant)
+                determinant = 2 * float(np.log(factor.diagonal(), dtype=float).sum())
+                return cls(trtri(factor, overwrite_c=True)[0], determinant)
         raise linalg.LinAlgError(
             "The Gram matrix is not finite. Check the basis for overflow at these inputs."
         )
@@ -40,26 +41,23 @@ class Factored:
     @cached_property
     def variances(self) -> Floats:
         "The diagonal of the covariance."
-        return np.asarray(np.einsum("ij,ij->i", self.root, self.root))
+        return np.asarray(np.einsum("ij,ij->i", self.root, self.root), float)
 
     def solve(self, b: Floats) -> Floats:
         "The covariance times `b`."
         if b.ndim > 1:
             return np.column_stack([self.solve(column) for column in b.T])
-        return np.asarray(blas.dtrmv(self.root, blas.dtrmv(self.root, b, trans=1)))
+        trmv = blas.get_blas_funcs("trmv", [self.root])
+        return np.asarray(trmv(self.root, trmv(self.root, b, trans=1)), float)
 
     def covariance(self, which: Ints) -> Floats:
         "The covariance of some coefficients, listed in increasing order."
         rows = self.root[which, which[0] :]
-        return np.asarray(rows @ rows.T)
+        return np.asarray(rows @ rows.T, float)
 
     def colour(self, white: Floats) -> Floats:
         "Deviations from the mean, from a matrix of standard normal numbers."
-        return np.asarray(blas.dtrmm(1.0, self.root, white))
-
-
-def _invert(factor: Floats) -> Floats:
-    return np.asarray(lapack.dtrtri(factor, overwrite_c=True)[0])
+        return np.asarray(blas.get_blas_funcs("trmm", [self.root])(1.0, self.root, white), float)
 
 # %% ../../nbs/api/learning/posterior.ipynb #db8f4030
 @dataclass(frozen=True, eq=False)

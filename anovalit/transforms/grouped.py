@@ -291,12 +291,16 @@ class GroupedTransform(LinearOperator):
         "Some `rows` of the matrix itself. `scale` has a factor for every row of the whole matrix."
         return self.plan.direct.bind(self.nodes[rows]).dense(self._row_weights(scale)[rows], dtype)
 
-    def gram(self, weights: Floats | None = None) -> Floats:
-        "$F^\\top W F$ for non-negative row weights $W$, summed over blocks by BLAS."
-        roots, gram = np.sqrt(self._row_weights(weights)), np.zeros((self.shape[1],) * 2, order="F")
+    def gram(self, weights: Floats | None = None, dtype: type = float) -> Floats:
+        "$F^\\top W F$ for non-negative row weights $W$, summed over blocks by BLAS in the precision `dtype`."
+        roots = np.sqrt(self._row_weights(weights))
+        gram: Floats = np.zeros((self.shape[1],) * 2, dtype, order="F")
+        syrk = blas.get_blas_funcs("syrk", [gram])
         for rows in self._row_chunks() if self.shape[0] else ():
-            gram = blas.dsyrk(1.0, self.dense(rows, roots), 1.0, gram, trans=1, overwrite_c=True)
-        return np.asarray(gram + np.triu(gram, 1).T)
+            gram = syrk(1.0, self.dense(rows, roots, dtype), 1.0, gram, trans=1, overwrite_c=True)
+        for part in chunks(len(gram), 128):  # mirrored in strips, which stay in the cache
+            gram[part.start :, part] += np.triu(gram[part, part.start :], 1).T
+        return gram
 
     def squares(self, weights: Floats | None = None) -> Floats:
         "The diagonal of `gram(weights)`, at the price of one transform."
