@@ -28,7 +28,6 @@ from anovalit.plot.style import (
     canvas,
     label_rows,
     literal,
-    number,
     shorten,
     title,
 )
@@ -81,10 +80,14 @@ def _draw(ax: Target, mean: float, steps: Floats, labels: list[str], top: int | 
     panel.barh(rows, steps, 0.65, levels[:-1], color=np.where(steps > 0, ORANGE, BLUE))
     panel.vlines(levels, np.r_[0, rows], np.r_[rows, len(rows) + 1], color=GREY, linewidth=0.7, zorder=0)
     panel.plot(levels[[0, -1]], [0, len(rows) + 1], "o", color=INK, markersize=5)
-    texts = [number(mean), *("+" * bool(step > 0) + number(step) for step in steps), number(levels[-1])]
     span = np.ptp(levels) or max(1, abs(mean))
+    digits = 2 - int(np.floor(np.log10(span)))  # the same for all, so that the steps visibly add up
+    form = f",.{max(digits, 0)}f" if -7 < digits < 7 else ".4g"
+    texts = [f"{mean:{form}}", *(f"{step:+{form}}" for step in steps), f"{levels[-1]:{form}}"]
     for k, (text, end) in enumerate(zip(texts, [mean, *np.maximum(levels[1:], levels[:-1]), levels[-1]])):
-        panel.text(end + 0.025 * span, k, text, va="center", fontsize="small", in_layout=False)
+        panel.text(
+            end + 0.025 * span, k, text.replace("-", "−"), va="center", fontsize="small", in_layout=False
+        )
     label_rows(panel, ["mean", *labels, "prediction"])
     panel.get_yticklabels()[-1].set_fontweight("bold")
     panel.set(xlim=(levels.min() - 0.05 * span, levels.max() + 0.25 * span), xlabel=name)

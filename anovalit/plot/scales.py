@@ -7,6 +7,7 @@ __all__ = ['MOST_LEVELS', 'FEW_VALUES', 'LEVEL_LENGTH', 'LINE_LENGTH', 'TAIL', '
 
 # %% ../../nbs/api/plot/scales.ipynb #56b6a3fe
 from dataclasses import dataclass
+from textwrap import fill
 
 import numpy as np
 from matplotlib import dates, ticker
@@ -14,12 +15,12 @@ from matplotlib.axis import Axis
 
 from ..arrays import Floats
 from ..inputs.columns import Column
-from .style import escape, literal, number, shorten, title
+from .style import escape, number, shorten, title
 
 # %% ../../nbs/api/plot/scales.ipynb #7d0d1dd8
 MOST_LEVELS = 16  # more labels than this do not fit along a panel; the commonest are shown
 FEW_VALUES = 12  # up to here a numeric input is shown at its own values: the curve between them means nothing
-LEVEL_LENGTH = 16  # characters; upright labels take their length from the height of the panel
+LEVEL_LENGTH = 19  # characters; upright labels take their length from the height of the panel
 LINE_LENGTH = 22  # characters of labels that fit side by side under a panel
 TAIL = 1e-3  # the share cut from an unbounded end of a declared distribution
 FENCE = 2.0  # a value further from the central 90% than this many times its width would squeeze the rest
@@ -116,7 +117,10 @@ class Scale:
         horizontal = axis is axis.axes.xaxis
         limits = self.edges[0], self.missing_edges[1] if self.missing else self.edges[-1]
         (axis.axes.set_xlim if horizontal else axis.axes.set_ylim)(*limits)
-        name, upright = literal(title(self.column.name)), False
+        name, upright = (
+            escape(fill(shorten([title(self.column.name)], 4 * LINE_LENGTH)[0], LINE_LENGTH + 4)),
+            False,
+        )
         if self.column.kind == "category" or not len(self.values):
             labels = shorten(self.column.decode(self.values), LEVEL_LENGTH)
             axis.set_ticks(self.places, [escape(label) for label in labels])
@@ -127,6 +131,8 @@ class Scale:
             locator = dates.AutoDateLocator(minticks=2, maxticks=5)
             axis.set_major_locator(locator)
             axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+        elif len(self.values) <= 2:
+            axis.set_ticks(self.places, list(map(number, self.values)))
         else:
             whole = bool((self.values % 1 == 0).all())
             axis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], integer=whole))

@@ -166,15 +166,15 @@ def _links(ax: Axes, links: dict[tuple[Hashable, ...], float], places: dict[Hash
 
 def _name(ax: Axes, text: str, place: Any, area: float, radial: bool) -> None:
     "Write outside the circle: level, or along the radius where level names would collide."
-    left = place[0] < 0
+    left, below = place[0] < 0, abs(place[0]) < 0.01 and not radial
     turn = np.degrees(np.arctan2(place[1], place[0])) + 180 * left if radial else 0
     ax.annotate(
         text,
         tuple(place),
         tuple(place * (np.sqrt(area) / 2 + 5)),
         textcoords="offset points",
-        ha="right" if left else "left",
-        va="center",
+        ha="center" if below else "right" if left else "left",
+        va="top" if below else "center",
         rotation=turn,
         rotation_mode="anchor",
         fontsize="small",

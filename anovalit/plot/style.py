@@ -7,8 +7,10 @@ __all__ = ['BLUE', 'ORANGE', 'INK', 'GREY', 'PALE', 'WIDTH', 'ROW', 'NAME_LENGTH
            'title', 'number', 'panels', 'canvas', 'notice', 'caption', 'legend', 'label_rows']
 
 # %% ../../nbs/api/plot/style.ipynb #5aa59d6b
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from math import ceil
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
@@ -26,11 +28,24 @@ def shorten(values: Iterable[object], length: int = NAME_LENGTH) -> list[str]:
     "Each value as one line of at most `length` characters, or of as many as it takes to tell them apart."
     texts = ["".join(c if c.isprintable() else " " for c in str(value)) for value in values]
     while True:
-        half = length // 2
-        short = [t if len(t) <= length else f"{t[:half]}…{t[half + 1 - length :]}" for t in texts]
-        if len(set(short)) == len(set(texts)):
-            return short
+        alike = defaultdict(set)
+        for text in texts:
+            half = length // 2
+            alike[text if len(text) <= length else f"{text[:half]}…{text[half + 1 - length :]}"].add(text)
+        short = {
+            text: cut if len(group) == 1 else _window(text, len(commonprefix(list(group))), length)
+            for cut, group in alike.items()
+            for text in group
+        }
+        if len(set(short.values())) == len(short):
+            return [short[text] for text in texts]
         length += 4
+
+
+def _window(text: str, place: int, length: int) -> str:
+    "The part of a text around a place."
+    start = max(0, place - length // 2)
+    return "…" * (start > 0) + text[start : start + length - 2] + "…" * (start + length - 2 < len(text))
 
 
 def escape(text: str) -> str:

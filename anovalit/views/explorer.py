@@ -62,8 +62,8 @@ class Pictures:
         plot.network(self.indices, threshold=threshold, ax=figure)
         return figure
 
-    def row(self, values: Sequence[float | None], label: Hashable | None = None) -> Figure:
-        "The waterfall of the row with these encoded values; None is missing."
+    def row(self, values: Sequence[float], label: Hashable | None = None) -> Figure:
+        "The waterfall of the row with these encoded values."
         figure = Figure(layout="constrained")
         waterfall(self.model, np.array(values, float), top=10, label=label, ax=figure)
         return figure
@@ -75,10 +75,10 @@ def _control(column: Column, start: float) -> Any:
     else:
         values = Scale.of(column, STEPS).values
     values = np.unique(np.r_[values, start, [np.nan] * bool(column.marginal.missing)])
-    # NaN equals nothing, so a control could not find it among its options.
-    options = [(describe(column, value), None if np.isnan(value) else value) for value in values.tolist()]
+    # The values travel as text: NaN equals nothing, so a control could not find it among its options.
+    options = [(describe(column, value), repr(value)) for value in values.tolist()]
     kind = ipywidgets.Dropdown if column.kind == "category" else ipywidgets.SelectionSlider
-    return kind(options=options, value=None if np.isnan(start) else start, layout={"width": "290px"})
+    return kind(options=options, value=repr(start), layout={"width": "290px"})
 
 
 def _row_page(pictures: Pictures, start: Sequence[float], classes: dict[str, Any]) -> ipywidgets.Box:
@@ -87,8 +87,8 @@ def _row_page(pictures: Pictures, start: Sequence[float], classes: dict[str, Any
     order = positions(model, [name for name in ranked_inputs(pictures.indices) if name in used])
     controls = {str(j): _control(columns[j], start[j]) for j in order}
 
-    def draw(label: Hashable | None = None, **moved: float | None) -> Figure:
-        return pictures.row([moved.get(str(j), value) for j, value in enumerate(start)], label)
+    def draw(label: Hashable | None = None, **moved: str) -> Figure:
+        return pictures.row([float(moved.get(str(j), value)) for j, value in enumerate(start)], label)
 
     named = [
         ipywidgets.VBox([ipywidgets.HTML(escape(title(columns[j].name))), control], layout={"flex": "none"})

@@ -37,9 +37,10 @@ def basis_figure(basis: BasisLike = "cos", bandwidth: int = 5) -> Figure:
         x = low + (high - low) * (np.arange(POINTS) + 0.5) / POINTS
     else:
         x = np.unique(basis.measure.ppf((np.arange(POINTS) + 0.5) / POINTS)).astype(float)
-    values = basis.evaluate(x, max(basis.bandwidth(bandwidth), 1))[:, :bandwidth]
+    N = basis.bandwidth(2 ** (bandwidth - 1).bit_length())  # a multilevel basis gives whole levels only
+    values = basis.evaluate(x, N)[:, :bandwidth]
     figure = Figure(figsize=(7, 3.8))
-    layout = {"left": 0.09, "right": 0.98, "top": 0.92, "bottom": 0.08, "hspace": 0.1}
+    layout = {"left": 0.11, "right": 0.98, "top": 0.92, "bottom": 0.08, "hspace": 0.1}
     above, below = panels(
         figure.subplots(2, sharex=True, height_ratios=[5, 1], gridspec_kw=layout), 2, (0, 0)
     )
@@ -48,7 +49,7 @@ def basis_figure(basis: BasisLike = "cos", bandwidth: int = 5) -> Figure:
         above.plot(x, values[:, k], color=colour, linewidth=1, marker=marker)
     above.plot(x, values[:, last], color=ORANGE, linewidth=2, marker=marker)
     above.set_ylabel("functions")
-    caption(above, f"function {last} has frequency {basis.frequencies(basis.bandwidth(bandwidth))[last]:g}")
+    caption(above, f"function {last} has frequency {basis.frequencies(N)[last]:g}")
     density = basis.measure.pdf(x) if continuous else basis.measure.pmf(x)
     below.fill_between(x, density, color=GREY, alpha=0.4, linewidth=0, step="mid")
     below.set(ylabel="measure", yticks=[], ylim=(0, 1.1 * np.quantile(density, 0.97)))
