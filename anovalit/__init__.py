@@ -4,10 +4,10 @@
 
 # %% auto #0
 __all__ = ['Basis', 'GroupedTransform', 'ANOVAClassifier', 'ANOVARegressor', 'ModelFileError', 'available_bases', 'datasets',
-           'load', 'series', 'testing']
+           'load', 'series', 'solvers', 'testing']
 
 # %% ../nbs/api/package.ipynb #ea0804f7
-from . import datasets, series, testing
+from . import datasets, series, solvers, testing
 from .bases.base import Basis
 from .bases.registry import available_bases
 from .estimators.classifier import ANOVAClassifier
@@ -27,6 +27,7 @@ _all_ = [
     "datasets",
     "load",
     "series",
+    "solvers",
     "testing",
 ]
 

@@ -10,9 +10,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from .problem import inner
 
 from ..arrays import Array
+from .problem import inner
 
 # %% ../../nbs/api/solvers/conjugate.ipynb #f149fefd
 Map = Callable[[Array], Array]

@@ -17,7 +17,7 @@ from sklearn.exceptions import ConvergenceWarning
 from ..arrays import Array, Floats
 from ..blocks import InMemory
 from .problem import Batch, Solution
-from .solve import MAX_ITER, RIDGE_TOL, solve
+from .solve import LOSSES, MAX_ITER, RIDGE_TOL, solve
 
 # %% ../../nbs/api/solvers/operators.ipynb #fce4cbee
 def _batch(F: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Batch:
@@ -63,7 +63,10 @@ def fit(
     offsets = np.asarray(offsets, np.intp)
     if offsets[:2].tolist() != [0, 1] or offsets[-1] != size or (np.diff(offsets) <= 0).any():
         raise ValueError(f"offsets must start with 0, 1 and rise to {size}, the number of columns of F.")
-    if loss != "squares" and not np.isin(labels, (-1, 1) if labels.ndim == 1 else (0, 1)).all():
+    if (
+        loss in LOSSES.keys() - {"squares"}
+        and not np.isin(labels, (-1, 1) if labels.ndim == 1 else (0, 1)).all()
+    ):
         raise ValueError(f"For loss={loss!r}, y must be ±1, or one-hot with a column for each class.")
     W = _weights(weights, size)
     return solve(

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from .problem import per_row
 
 from ..arrays import Array, Floats, Ints
+from .problem import per_row
 
 # %% ../../nbs/api/solvers/penalties.ipynb #f21168e2
 @dataclass(frozen=True, eq=False)
@@ -35,6 +35,10 @@ class Penalty(ABC):
     def step(self, v: Array, metric: Floats, alpha: float) -> Array:
         "The proximal step from `v`."
 
+    @abstractmethod
+    def groups(self, c: Array) -> Ints:
+        "For each entry of `c.ravel()`, the number of the group with which it becomes zero."
+
     def subset(self, keep: Array) -> "Penalty":
         "The penalty on the coefficients that the mask `keep` selects."
         return type(self)(self.weights[keep], np.unique(np.r_[0, np.cumsum(keep)][self.offsets]))
@@ -48,6 +52,9 @@ class L1(Penalty):
 
     def value(self, c: Array) -> float:
         return float((self.weights @ np.abs(c)).sum())
+
+    def groups(self, c: Array) -> Ints:
+        return np.arange(c.size)
 
     def pull(self, gradient: Array) -> Floats:
         return np.asarray(np.abs(gradient).reshape(len(gradient), -1).max(axis=1)[1:] / self.weights[1:])
@@ -73,6 +80,9 @@ class GroupLasso(Penalty):
 
     def value(self, c: Array) -> float:
         return float(term_norms(per_row(self.weights, c) * c, self.offsets).sum())
+
+    def groups(self, c: Array) -> Ints:
+        return np.repeat(np.arange(len(self.offsets) - 1), np.diff(self.offsets) * c[0].size)
 
     def pull(self, gradient: Array) -> Floats:
         scaled = gradient / per_row(np.r_[1, self.weights[1:]], gradient)

@@ -26,7 +26,7 @@ DRAW_LIMIT = 50_000  # coefficients beyond which the draws would take more than 
 
 def nearly_diagonal(ridge: Ridge, alpha: float) -> Floats | None:
     "Variances that can stand for the inverse of a least-squares Hessian, or `None` if none can."
-    scaling = ridge.scaling(alpha)
+    scaling = ridge.scaling(alpha, ridge.diagonal)
     if ridge.risk.null.shape != scaling.shape or ridge.risk.totals[0] < len(scaling):
         return None
     root, hessian = np.sqrt(scaling), ridge.hessian(alpha, ridge.risk.null)

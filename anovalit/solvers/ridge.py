@@ -8,13 +8,13 @@ __all__ = ['SUFFICIENT', 'HALVINGS', 'ROUGHEST', 'STALE_PASSES', 'STALLS', 'line
 # %% ../../nbs/api/solvers/ridge.ipynb #88edb568
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from ..arrays import Array, Floats
 from .conjugate import Iterate, Map, conjugate_gradients
-from .factors import ROUNDING, Factor
+from .factors import ROUNDING, SMALLEST_PIVOT, Factor
 from .losses import Softmax
 from .problem import inner, per_row
 from .risk import Risk
@@ -63,9 +63,9 @@ class Ridge:
         "A λ that shrinks even the best determined coefficient to a few percent."
         return 16 * float((self.diagonal[1:] / self.weights[1:] ** 2).max(initial=0))
 
-    def scaling(self, alpha: float) -> Floats:
-        "The inverse of the penalised Hessian's diagonal; 0 for a column of zeros."
-        diagonal = self.diagonal + 2 * alpha * self.weights**2
+    def scaling(self, alpha: float, diagonal: Floats) -> Floats:
+        "The inverse of `diagonal` plus the penalty's curvature; 0 for a column of zeros."
+        diagonal = diagonal + 2 * alpha * self.weights**2
         return np.asarray(1 / np.where(diagonal > ROUNDING**1.5 * diagonal[0], diagonal, np.inf))
 
     def hessian(self, alpha: float, c: Array) -> Map:
@@ -93,13 +93,10 @@ class Ridge:
             precondition, budget = self._preconditioner(alpha, c)
             residual = self._relative(gradient, precondition)
             target = ROUGHEST * tol / max(residual, tol)
-            if self.preconditioner is None and n_iter:  # a nearly singular factor magnifies rounding
-                scaling = partial(np.multiply, per_row(self.scaling(alpha), c))
-                residual = min(residual, self._relative(gradient, scaling))
             stalls = stalls + 1 if risk.loss.quadratic and residual > best / 2 else 0
             best = min(best, residual)
             if residual <= tol or n_iter >= max_iter or stalls > STALLS:
-                return Iterate(c, n_iter, residual)
+                break
             if not risk.loss.quadratic:
                 target = max(target, min(ROUGHEST, np.sqrt(residual)))
             steps = int(min(max_iter - n_iter, budget))
@@ -108,8 +105,11 @@ class Ridge:
             slope = inner(gradient, step.x)
             found = line_search(risk, lambda c: inner(c, shift * c) / 2, c, value, step.x, slope)
             if found is None:
-                return Iterate(c, n_iter, residual)
+                break
             c, value, slopes = found
+        if residual > tol and precondition is self.factor:  # a nearly singular factor magnifies rounding
+            residual = min(residual, self._relative(gradient, self._centred_scaling(alpha)))
+        return Iterate(c, n_iter, residual)
 
     def _relative(self, gradient: Array, precondition: Map) -> float:
         null = self.risk.at_null[1]
@@ -128,9 +128,21 @@ class Ridge:
         if self.spent >= life or (cost == 0 and self.factored != alpha):
             self.factorise(alpha, c)
         budget = max(1, life - self.spent)
-        if self.factor is not None:
-            return self.factor, budget
-        scaling = self.scaling(alpha)
-        if cost == np.inf and self.risk.totals[0] < len(c):  # then W⁻²H is the identity plus a low rank
-            scaling = np.r_[self.weights[1:].min(), self.weights[1:]] ** -2
-        return partial(np.multiply, per_row(scaling, c)), budget
+        return self.factor or self._centred_scaling(alpha), budget
+
+    def _centred_scaling(self, alpha: float) -> Map:
+        "The inverse diagonal of the Hessian, in the coordinates in which the columns have mean zero."
+        means, diagonal = self.risk.means[1:], self.diagonal
+        variances = diagonal[1:] - diagonal[0] * means**2
+        variances = np.where(variances > SMALLEST_PIVOT * diagonal[1:], variances, 0)
+        if self.risk.totals[0] < len(diagonal):  # then W⁻²H is the identity plus a matrix of low rank
+            variances = self.weights[1:] ** 2 * (variances / self.weights[1:] ** 2).max()
+        scaling = self.scaling(alpha, np.r_[diagonal[0], variances])
+
+        def precondition(gradient: Array) -> Array:
+            step = per_row(scaling, gradient) * gradient
+            step[1:] -= np.multiply.outer(scaling[1:] * means, gradient[0])
+            step[0] -= means @ step[1:]
+            return np.asarray(step)
+
+        return precondition

@@ -12,12 +12,12 @@ from functools import cached_property
 from itertools import combinations_with_replacement
 
 import numpy as np
-from .conjugate import Map
-from .losses import Loss
-from .problem import Batch, per_row
 
 from ..arrays import Array, Floats
 from ..blocks import Blocks
+from .conjugate import Map
+from .losses import Loss
+from .problem import Batch, per_row
 
 # %% ../../nbs/api/solvers/risk.ipynb #a6fe3bc6
 MATRIX_LIMIT = 5000  # the largest Hessian that is formed: 200 MB, and about a second to factor
@@ -57,6 +57,11 @@ class Risk:
         "The number of rows, their weight, and the weighted sum of their targets."
         rows, weight, total = self.data.sum(lambda batch: (len(batch.w), batch.w.sum(), batch.w @ batch.y))
         return rows, float(weight), np.asarray(total)
+
+    @cached_property
+    def means(self) -> Floats:
+        "The weighted mean of each column of F."
+        return np.asarray(self.data.sum(lambda batch: batch.F.T @ batch.w) / self.totals[1])
 
     @cached_property
     def null(self) -> Array:

@@ -35,7 +35,7 @@ LOSSES: dict[str, Loss] = {
 }
 SPARSE: dict[str, type[Penalty]] = {"group_lasso": GroupLasso, "l1": L1}
 RIDGE_TOL = 1e-10  # Newton's last digits come almost free
-SPARSE_TOL = 1e-7  # the objective's error is about the square of this, times the condition number
+SPARSE_TOL = 1e-9  # with dependent inputs and a small λ, the objective's error can be 100 times this
 MAX_ITER = 10_000
 
 
