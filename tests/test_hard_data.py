@@ -123,6 +123,7 @@ def test_constant_and_empty_columns_have_no_importance(model):
     fitted = like(model).fit(X.assign(same=7.0, empty=np.nan, blank=None, word="x"), y + 100)
     figures = fitted.sensitivity().variables.loc[["same", "empty", "blank", "word"]]
     assert figures[["first_order", "total", "shapley"]].abs().max(axis=None) < 1e-12
+    assert error(fitted, X_NEW.assign(same=8, empty=1, blank="text", word="x"), Y_NEW + 100) < 1.05 * error(model)
 
 
 def test_a_repeated_column_shares_its_effect(model):
@@ -143,6 +144,14 @@ def test_five_thousand_levels_are_not_overfitted():
     model = al.ANOVARegressor().fit(frame[:8000], target[:8000])
     with pytest.warns(UserWarning, match="Column 'many'"):
         assert error(model, frame[8000:], target[8000:]) < 1.1 * NOISE
+
+
+def test_pooled_levels_share_an_effect_and_new_ones_are_neutral():
+    labels = pd.DataFrame({"town": ["city"] * 40 + [f"village {i}" for i in range(60)]})
+    model = al.ANOVARegressor().fit(labels, (labels["town"] == "city") + y[:100] / 100)
+    with pytest.warns(UserWarning, match="1 level.* 'new'"):
+        city, village, new = model.predict(pd.DataFrame({"town": ["city", "village 7", "new"]}))
+    assert city - village == pytest.approx(1, abs=0.02) and new == pytest.approx(model.intercept_)
 
 
 def test_numbers_as_text_are_numbers(model):
@@ -199,13 +208,17 @@ def test_infinite_inputs_are_counted(model):
             call(infinite)
 
 
-@pytest.mark.parametrize("shape", [(30, 200), (2, 3)])
-def test_few_rows_give_wide_intervals(shape):
-    rng, n = np.random.default_rng(0), shape[0]
-    inputs = rng.normal(size=(n + 500, shape[1]))
-    target = inputs[:, 0] + rng.normal(size=n + 500)
-    low, high = al.ANOVARegressor().fit(inputs[:n], target[:n]).predict_interval(inputs[n:]).T
-    assert np.isfinite(high - low).all() and np.mean((low < target[n:]) & (target[n:] < high)) > 0.8
+@pytest.mark.parametrize(("n", "d", "trials"), [(30, 200, 1), (2, 3, 20)])
+def test_few_rows_give_wide_intervals(n, d, trials):
+    """Coverage holds on average over training sets, and two rows vary much from one set to the next."""
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(trials):
+        inputs = rng.normal(size=(n + 500, d))
+        target = inputs[:, 0] + rng.normal(size=n + 500)
+        low, high = al.ANOVARegressor().fit(inputs[:n], target[:n]).predict_interval(inputs[n:]).T
+        assert np.isfinite(high - low).all()
+        covered.append((low < target[n:]) & (target[n:] < high))
+    assert np.mean(covered) > 0.8
 
 
 def test_columns_are_matched_by_name(model):

@@ -64,10 +64,10 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, small_samples, monkeypatch
 
 def test_a_dask_frame_with_uneven_partitions(small_samples):
     frame = pd.DataFrame(X[:3000], columns=["a", "b", "c"]).assign(y=np.digitize(y[:3000], [0.3, 1]), w=1.0)
-    frame["site"] = np.where(frame.index < 2500, "early", "late")
+    frame["row"], frame["site"] = frame.index, np.where(frame.index < 2500, "early", "late")
     frame.loc[1000:1999, "w"], frame.loc[::7, "b"] = 0, np.nan
     lazy = dd.from_pandas(frame, npartitions=12)
-    frame, lazy = frame[frame.index >= 300], lazy[lazy.index >= 300]  # the first partition is now empty
+    frame, lazy = frame[frame["row"] >= 300], lazy[lazy["row"] >= 300]  # the first partition is now empty
     inputs, settings = ["a", "b", "c", "site"], PLAIN | {"alpha": 1e-3, "tol": 1e-10}
     expected = al.ANOVAClassifier(**settings).fit(frame[inputs], frame["y"], frame["w"])
     model = al.ANOVAClassifier(**settings).fit(lazy[inputs], lazy["y"], frame["w"].to_numpy())

@@ -153,6 +153,10 @@ class ANOVAEstimator(BaseEstimator):
             type(self).__name__,
         )
 
+    def _judge(self, metric: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        return float(metric(np.asarray(y), np.asarray(self.predict(X)), sample_weight=weights))
+
     def _scores(self) -> Callable[[Floats], Array]:
         return partial(scores, self._fitted, n_jobs=self.n_jobs)
 

@@ -9,6 +9,7 @@ __all__ = ['ANOVARegressor']
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
+from sklearn.metrics import r2_score
 
 from .base import ANOVAEstimator
 from ..interpret.effects import check_level
@@ -24,6 +25,10 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
     def predict(self, X: Any) -> Any:
         "The prediction for each row; lazy for a Dask table."
         return self._map(self._scores(), X)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        "The share $R^2$ of the variance of `y` that the predictions explain. Dask vectors are collected."
+        return self._judge(r2_score, X, y, sample_weight)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
         "An (n, 2) array of intervals, each of which holds a new observation with probability `level`."

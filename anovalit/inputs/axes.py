@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import stats
 from scipy.interpolate import PchipInterpolator
 
 from ..arrays import Floats
@@ -111,7 +112,10 @@ class Axis:
             return cls(column, full, "native", exact=True)
         if declared is None:
             values, shares = learnt_map(marginal)
-            return cls(column, full, "table", np.array([values, measure.ppf(shares)]))
+            knots = np.array([values, measure.ppf(shares)])
+            ends = knots[:, [0, -1]]  # a straight table needs no search, and is ten times as fast
+            straight = len(values) > 1 and np.allclose(np.interp(values, *ends), knots[1], rtol=0, atol=1e-9)
+            return cls(column, full, "table", ends if straight else knots)
         if not _same_family(declared, measure):
             return cls(column, full, "quantile", exact=not is_discrete(declared))
         if np.isfinite(measure.support()).all():
@@ -121,6 +125,10 @@ class Axis:
     @cached_property
     def _inner(self) -> Basis:
         return self.basis.inner if isinstance(self.basis, WithMissing) else self.basis
+
+    @cached_property
+    def _unit_measure(self) -> bool:
+        return _same_family(stats.uniform(), self._inner.measure) and self._inner.measure.support() == (0, 1)
 
     @cached_property
     def _domain(self) -> tuple[float, float] | None:
@@ -166,6 +174,8 @@ class Axis:
     def _through_quantiles(self, values: Floats) -> Floats:
         declared, measure = self.column.distribution, self._inner.measure
         shares = declared.cdf(values) - (declared.pmf(values) / 2 if is_discrete(declared) else 0)
+        if self._unit_measure:
+            return np.asarray(shares)
         return np.asarray(measure.ppf(np.clip(shares, FAR_TAIL, 1 - FAR_TAIL)))
 
     def moments(self, N: int, marginal: Marginal | None = None) -> tuple[Floats, Floats]:

@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from .columns import Column, Level, distinct_values, parse
+from .columns import Column, Level, distinct_values, fingerprints, parse
 from .marginals import Marginal
 from .tables import Name
 
@@ -97,10 +97,11 @@ def describe(name: Name, tally: Tally, total: float, scale: float = 1.0, distrib
     frequent = sorted(repeated, key=lambda level: (-weights[level], _in_order(level)))[: MAX_LEVELS - 1]
     levels = sorted(frequent if pooled else weights, key=_in_order)
     masses = [weights[level] for level in levels]
+    rare = np.sort(fingerprints(list(weights.keys() - levels) if levels else []))
     if pooled:
         levels, masses = [*levels, POOL], [*masses, tally.present - sum(masses)]
     missing = 0.0 if np.isclose(tally.present, total, rtol=1e-12, atol=0) else 1 - tally.present / total
     marginal = Marginal(
         np.arange(len(levels), dtype=float), np.array(masses) / total, float(missing), total * scale
     )
-    return Column(name, kind, tuple(levels), None, marginal, bool(pooled))
+    return Column(name, kind, tuple(levels), None, marginal, bool(pooled), rare=rare)

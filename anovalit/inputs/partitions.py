@@ -88,26 +88,26 @@ def _lengths(table: Any) -> tuple[Any, ...]:
 
 
 def _aligned(vector: Any, table: Any) -> list[Any]:
-    import dask.array
     from dask.base import compute
     from dask.delayed import delayed
 
     lengths = _lengths(table)
     if vector is None:
         return [None] * len(lengths)
-    if library(vector) != "dask":
-        vector = dask.array.from_array(np.asarray(vector), chunks=-1, name=False)
-    elif np.isnan(sum(lengths) + sum(_lengths(vector))) and len(_lengths(vector)) == len(lengths):
+    own = _lengths(vector) if library(vector) == "dask" else ()
+    if len(own) == len(lengths) and np.isnan(sum(lengths) + sum(own)):
         return _delayed(vector)
     if np.isnan(sum(lengths)):
         lengths = compute(*map(delayed(len), _delayed(table)))
-    if np.isnan(sum(_lengths(vector))):
+    if np.isnan(sum(own)):
         vector = (
             vector.copy() if hasattr(vector, "chunks") else vector.to_dask_array()
         ).compute_chunk_sizes()
     if len(vector) != sum(lengths):
         raise ValueError(f"y or sample_weight has {len(vector)} values, but X has {sum(lengths)} rows.")
-    return _delayed(vector.rechunk({0: lengths}))
+    if own:
+        return _delayed(vector.rechunk({0: lengths}))
+    return [delayed(part, traverse=False) for part in np.split(np.asarray(vector), np.cumsum(lengths)[:-1])]
 
 
 def aligned_partitions(table: Any, *vectors: Any) -> Partitions[tuple[Any, ...]]:
