@@ -14,11 +14,11 @@ from .storage.models import read_state
 
 # %% ../nbs/api/loading.ipynb #23b36a3d
 def load(path: FilePath) -> ANOVARegressor | ANOVAClassifier:
-    "The model that `save` wrote to `path`. Raises `ModelFileError`, with the cause, if the file is not sound."
+    "The model that `save` wrote to `path`. Raises `ModelFileError` if the file is not sound."
     state = read_state(path)
     with reporting_damage(path):
         model = (ANOVARegressor if state["estimator"] == "regressor" else ANOVAClassifier)(
             **state["parameters"]
         )
-    vars(model).update(state["fitted"])
+    model.__dict__.update(state["fitted"])
     return model

@@ -150,6 +150,8 @@ def readme() -> dict[Path, bytes]:
                 path = NOTEBOOKS / f"readme-{len(files) + 1}.png"
                 files[path] = base64.b64decode(image)
                 blocks.append(f"![Output of the code above]({path.relative_to(ROOT)})")
+            elif output.get("name") == "stdout":
+                blocks.append(f"```\n{output.text.rstrip()}\n```")
     return files | {ROOT / "README.md": ("\n\n".join(blocks) + "\n").encode()}
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from scripts.layers import DEPTH, imported_modules, part_of
 from scripts.notebooks import NOTEBOOKS, PACKAGE, execute, fresh_export, modules, notebooks
+from scripts.site import broken_links, readme
 
 
 @pytest.mark.parametrize("path", notebooks(), ids=lambda path: str(path.relative_to(NOTEBOOKS)))
@@ -15,6 +16,17 @@ def test_notebook_runs(path):
 def test_package_is_a_fresh_export():
     fresh, committed = fresh_export(), modules(PACKAGE)
     assert [name for name in fresh | committed if fresh.get(name) != committed.get(name)] == []
+
+
+def test_readme_is_a_fresh_export():
+    assert [path.name for path, contents in readme().items() if path.read_bytes() != contents] == []
+
+
+def test_the_link_check_finds_each_kind_of_fault(tmp_path):
+    links = "".join(f'<a href="{to}"></a>' for to in ("#top", "index.html#top", "gone.html", "#gone"))
+    (tmp_path / "index.html").write_text(f'<p id="top">{links}<script src="//example.invalid/x.js"></script>')
+    found = [line.split()[1] for line in broken_links(tmp_path)]
+    assert found == ["gone.html", "#gone", "//example.invalid/x.js"]
 
 
 def test_imports_follow_the_layers():

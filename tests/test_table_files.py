@@ -1,4 +1,4 @@
-"""Table files, as people and spreadsheets save them, give the clean table or a message that names the cause."""
+"""Table files, as people and spreadsheets save them, give the clean table or name the cause."""
 
 import csv
 import gzip
@@ -82,6 +82,8 @@ def test_the_same_table(read, name):
         ("x,y\nkg,m\n1,2\n3,4\n", "row 2, column 'x': 'kg'"),
         ("x,y\n1,2\n \n3,4\n#DIV/0!,6\n", "row 5, column 'x': '#DIV/0!'"),
         ("x,y\n5%,1\n7%,2\n", "'5%' is not a plain number"),
+        ("x,y\n5.5kg,1\n12kg,2\n", "'5.5kg' is not a plain number"),
+        ("x,y\n8:30,1\n12:15,2\n", "'8:30' is not a plain number"),
         ("x,y\n$5.10,1\n$7.20,2\n", "--text 'x'"),
         ("x;y\n1,234;1\n7;2\n", "--decimal"),
         ("x;y\n1.234;1\n7;2\n", "--decimal"),

@@ -18,11 +18,18 @@ FLAGS = {"true": True, "false": False}
 PROBE_ROWS = 2000  # evenly spaced cells that decide what a column is; all its cells must then comply
 
 _SPACES = " \u00a0\u202f\u2009'’"
-_QUANTITY = (
-    rf"\(?[-+−]?[$€£¥]?[-+−{_SPACES}]?[.,]?\d[\d.,{_SPACES}]*([eEdD][-+]?\d+)?([%‰$€£¥)-]|[ \xa0]\D{{1,5}})?"
+_DIGITS = rf"[.,]?\d[\d.,{_SPACES}]*([eEdD][-+]?\d+)?"
+_QUANTITY = "|".join(
+    [
+        # 1.5, $1,200, (3), 12%, 3 kg
+        rf"\(?[-+−]?[$€£¥]?[-+−{_SPACES}]?{_DIGITS}([%‰$€£¥)-]|[ \xa0]\D{{1,5}})?",
+        r"[-+−<>]?(\d\d+|\d*[.,]\d+)\D{0,3}",  # 12kg and <0.5, but not 1st or 3A
+        r"\d\d?:\d\d(:\d\d)?",  # 12:30
+    ]
 )
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = rf"(\d{{1,4}}[-/.](\d\d?|{_MONTH})[-/.]\d{{1,4}}|\d\d?\.? {_MONTH} \d{{4}}|{_MONTH} \d\d?,? \d{{4}})([T ,].*)?"
+_DAY = rf"\d{{1,4}}[-/.](\d\d?|{_MONTH})[-/.]\d{{1,4}}|\d\d?\.? {_MONTH} \d{{4}}|{_MONTH} \d\d?,? \d{{4}}"
+_DATE = rf"({_DAY})([T ,].*)?"
 
 
 def _probe(cells: pd.Series) -> pd.Series:
@@ -30,7 +37,7 @@ def _probe(cells: pd.Series) -> pd.Series:
 
 
 def _mostly(cells: pd.Series, pattern: str) -> bool:
-    return bool(len(cells) and _probe(cells).str.fullmatch(pattern).mean() >= 0.5)
+    return bool(len(cells) and _probe(cells).str.fullmatch(f"({pattern})").mean() >= 0.5)
 
 
 def _refuse(cells: pd.Series, wrong: pd.Series, problem: str) -> None:
@@ -90,7 +97,7 @@ def parse_cells(
     date_format: str | None = None,
     text: Collection[str] = (),
 ) -> pd.DataFrame:
-    "A table of text with its columns typed. Those named in `text`, and those that are words, become categories."
+    "A table of text with its columns typed. Words, and the columns named in `text`, become categories."
     given = {
         name: cells[~cells.str.lower().isin(MISSING)] for name, cells in table.items() if name not in text
     }

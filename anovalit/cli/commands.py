@@ -111,14 +111,18 @@ def _predict(arguments: argparse.Namespace) -> None:
     names = list(model.feature_names_in_)
     # The model knows which columns are words, even if this file holds only those that look like numbers.
     text = [
-        c.name for c in model.columns_ if c.kind == "category" and any(isinstance(v, str) for v in c.levels)
+        str(c.name)
+        for c in model.columns_
+        if c.kind == "category" and any(isinstance(v, str) for v in c.levels)
     ]
     carried = [name for name in dict.fromkeys(arguments.keep) if name not in names]
     table = read_table(
         arguments.table, names + carried, _options(arguments), text=text + carried, only_wanted=True
     )
     result = _predictions(model, table[names], arguments.level)
-    result = table[list(dict.fromkeys(arguments.keep))].reset_index(drop=True).join(result, lsuffix="_given")
+    if clash := set(arguments.keep) & set(result):
+        raise ValueError(f"The output has its own column {min(clash)!r}. Rename yours to keep it.")
+    result = pd.concat([table[list(dict.fromkeys(arguments.keep))], result.set_axis(table.index)], axis=1)
     if arguments.output is None:
         write_table(result, sys.stdout.buffer)
     else:

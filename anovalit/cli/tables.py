@@ -69,7 +69,7 @@ def _find_header(text: str, wanted: Collection[str], separators: str) -> tuple[s
 
 # %% ../../nbs/api/cli/tables.ipynb #e66d4988
 def _read_cells(text: str, separator: str, skipped: int, header: list[str]) -> pd.DataFrame:
-    blank, ragged = [], []
+    blank, ragged = list[Any](), list[Any]()
 
     def irregular(row: Any) -> str:
         (ragged if row.text.strip(f'{separator} \t"') else blank).append(row)

@@ -6,6 +6,7 @@
 __all__ = ['require', 'check']
 
 # %% ../../nbs/api/storage/checks.ipynb #5487c6ed
+from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import cache, singledispatch
 from types import NoneType, UnionType
@@ -14,7 +15,6 @@ from typing import Any, Union, get_args, get_origin, get_type_hints
 import numpy as np
 
 from ..arrays import Array, Floats, Ints
-from ..bases.centred import Centred
 from ..bases.tabulated import Tabulated
 from ..expansion import Expansion
 from ..inputs.axes import Axis
@@ -36,7 +36,7 @@ _SCALARS: dict[Any, Any] = {
     bool: bool | np.bool_,
     str: str,
 }
-_hints = cache(get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = cache(get_type_hints)
 
 
 def require(condition: Any, fault: str) -> None:
@@ -112,11 +112,6 @@ def _(basis: Tabulated) -> None:
     require(
         np.isfinite(basis.knots).all() and all(np.diff(basis.knots) > 0), "a basis's knots do not increase"
     )
-
-
-@_rules.register
-def _(basis: Centred) -> None:
-    _shapes(basis, means=(basis.means.size,))
 
 
 @_rules.register

@@ -193,7 +193,7 @@ class _Decoder:
 
 
 def decode(document: Any, buffers: Sequence[bytes], types: Mapping[str, type]) -> tuple[Any, list[Any]]:
-    "The value that `encode` was given, and every array, distribution and dataclass in it, parts before wholes."
+    "The value that `encode` was given, and the list of its objects, parts before wholes."
     decoder = _Decoder(buffers, types)
     for node in document["objects"]:
         decoder.objects.append(decoder.object(node))

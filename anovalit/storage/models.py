@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..atomic import FilePath
-from ..bases.centred import Centred, WithMissing
+from ..bases.centred import WithMissing
 from ..expansion import Expansion
 from ..inputs.axes import Axis
 from ..inputs.columns import Column
@@ -30,7 +30,6 @@ from ..terms import Layout
 # %% ../../nbs/api/storage/models.ipynb #1d03c041
 RECORDS: dict[str, type] = {
     "axis": Axis,
-    "centred": Centred,
     "column": Column,
     "covariances": Covariances,
     "expansion": Expansion,

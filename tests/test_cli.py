@@ -1,0 +1,131 @@
+"""The commands give the library's results, and fail in one line without harming a file."""
+
+import io
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import anovalit as al
+from anovalit.cli import commands
+from anovalit.cli.commands import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line, status=0):
+        assert main(line.split()) == status, capsys.readouterr().err
+        out, err = capsys.readouterr()
+        if status:
+            assert err.startswith("anovalit: error: ") and err.count("\n") == 1 and not out
+        return err if status else out
+
+    return run
+
+
+@pytest.fixture
+def table(run):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"dose": rng.random(80), "plot": rng.choice(["007", "=1+1", "north", "south"], 80)})
+    table["y"] = 3 * table["dose"] + (table["plot"] == "007") + rng.normal(0, 0.1, 80)
+    table.to_csv("runs.csv", index=False)
+    return table
+
+
+@pytest.fixture
+def model(run, table):
+    run("fit runs.csv --target y --model model")
+    return al.load("model")
+
+
+def test_demo_beats_the_mean_and_writes_a_report(run):
+    out = run("demo --report report.html")
+    error, baseline = map(float, re.search(r"error: ([\d.]+) .*mean: ([\d.]+)", out).groups())
+    assert error < 0.9 * baseline and re.search(r"shapley.*\n(bmi|s5) ", out)
+    assert "bmi" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_the_commands_match_the_library(run, table, model):
+    X = table[["dose", "plot"]]
+    expected = al.ANOVARegressor().fit(X, table["y"])
+    table[["y", "plot", "dose"]].to_parquet("runs.parquet")
+    run("predict model runs.parquet --output out.parquet --level 0.8")
+    printed = pd.read_csv(io.StringIO(run("predict model runs.csv --level 0.8")))
+    for found in printed, pd.read_parquet("out.parquet"):
+        np.testing.assert_allclose(found["prediction"], expected.predict(X), rtol=1e-9)
+        np.testing.assert_allclose(found[["low", "high"]], expected.predict_interval(X, 0.8), rtol=1e-9)
+
+
+def test_a_spreadsheet_export_gives_the_same_fit(run, table):
+    text = table.to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
+    Path("sheet.csv").write_bytes(f"Trial;;\r\n;;\r\n{text};;\r\n".encode("utf-8-sig"))
+    table.to_parquet("runs.parquet")
+    assert len({run(f"fit {name} --target y") for name in ("runs.csv", "sheet.csv", "runs.parquet")}) == 1
+
+
+def test_levels_that_look_like_numbers_stay_levels(run, model):
+    Path("new.csv").write_text("id,plot,dose,note\n0042,007,0.5,1%\n")
+    identifier, prediction = run("predict model new.csv --keep id").split()[1].split(",")
+    assert identifier == "0042" and abs(float(prediction) - 2.5) < 0.15
+
+
+def test_classes_are_written_as_text(run, table):
+    table.assign(y=np.where(table["y"] > 2, "=1+1", "low")).to_csv("runs.csv", index=False)
+    assert run("fit runs.csv --target y --model model").startswith("Classification")
+    found = pd.read_csv(io.StringIO(run("predict model runs.csv")))
+    assert ((found["prediction"] == "'=1+1") == (table["y"] > 2)).mean() > 0.9
+    np.testing.assert_allclose(found["probability_=1+1"] + found["probability_low"], 1)
+    assert "regression" in run("predict model runs.csv --level 0.9", 1)
+
+
+def test_a_warning_is_one_line(run, model, capsys):
+    Path("new.csv").write_text("plot,dose\neast,0.5\n")
+    assert main(["predict", "model", "new.csv"]) == 0
+    assert re.fullmatch("anovalit: warning: .*'plot'.*'east'.*\n", capsys.readouterr().err)
+
+
+def test_errors_name_the_cause_and_change_no_file(run, table, model):
+    os.link("runs.csv", "link.csv")
+    table.assign(y=table["y"].mask(table.index == 3)).to_csv("gaps.csv", index=False)
+    table.drop(columns="dose").to_csv("narrow.csv", index=False)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for line, cause in {
+        "fit absent.csv --target y": "absent.csv: No such file",
+        "fit runs.csv --target z --model model": "column 'z'",
+        "fit runs.csv --target y --drop z": "no column 'z'",
+        "fit runs.csv --target y --encoding klingon": "klingon",
+        "fit gaps.csv --target y --model model": "first in row 5",
+        "fit runs.csv --target y --model ./runs.csv": "would overwrite",
+        "fit runs.csv --target y --report link.csv": "would overwrite",
+        "fit runs.csv --target y --model new --report new": "would overwrite",
+        "fit runs.csv --target y --model model --report absent/report.html": "folder that exists",
+        "predict model runs.csv --output model": "would overwrite",
+        "predict model runs.csv --output gaps.csv --level 90": "level",
+        "predict model narrow.csv --output gaps.csv": "no column 'dose'",
+        "predict runs.csv model": "not an anovalit model",
+    }.items():
+        assert cause in run(line, 1)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_interrupted_output_keeps_the_earlier_one(run, model, monkeypatch):
+    def interrupted(table, file, suffix):
+        file.write(b"half")
+        raise KeyboardInterrupt
+
+    Path("out.csv").write_text("earlier")
+    monkeypatch.setattr(commands, "write_table", interrupted)
+    assert "interrupted" in run("predict model runs.csv --output out.csv", 130)
+    assert Path("out.csv").read_text() == "earlier"
+
+
+@pytest.mark.parametrize("line", ["", "fit runs.csv", "fit runs.csv --target y --separator ab"])
+def test_wrong_arguments_get_one_line(line, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(line.split())
+    assert capsys.readouterr().err.count("\n") == 1
