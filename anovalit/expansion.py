@@ -55,7 +55,7 @@ class Expansion:
         return {}
 
     def transform(self, nodes: Floats, n_jobs: int | None = None) -> GroupedTransform:
-        "The expansion's functions at the rows of `nodes`. What does not depend on the nodes is prepared once."
+        "The expansion's functions at the rows of `nodes`, from a plan that is made once."
         if n_jobs not in self._plans:
             self._plans[n_jobs] = Plan(self.bases, self.layout, n_jobs)
         return self._plans[n_jobs].at(nodes)
@@ -74,7 +74,7 @@ class Expansion:
         return tuple(self.names[variable] for variable in term)
 
     def positions(self, term: Hashable | Sequence[Hashable]) -> Term:
-        "The positions of the variables of a term, in the order given. A single name stands for its main effect."
+        "The positions of a term's variables, in the order given. A single name stands for its main effect."
         names = term if isinstance(term, tuple | list) and term not in self.names else (term,)
         for name in names:
             if name not in self.names:
@@ -103,12 +103,11 @@ class Expansion:
     @cached_property
     def active(self) -> Array:
         "A mask of the coefficients of the constant and of every term that is not zero."
-        nonzero = self.coefficients.reshape(self.layout.size, -1).any(axis=1)
-        nonzero[0] = True
+        nonzero = np.r_[True, self.coefficients.reshape(self.layout.size, -1)[1:].any(axis=1)]
         return np.asarray(np.logical_or.reduceat(nonzero, self.layout.offsets[:-1])[self.layout.owners])
 
     def centring(self, means: Sequence[Floats]) -> tuple[Layout, Any]:
-        "The layout of `centred(means)`, and the sparse matrix that takes coefficients, or draws of them, there."
+        "The layout of `centred(means)`, and the sparse matrix that takes any coefficients there."
         layout, matrix = centring(self.layout.subset(self.active), means)
         return layout, matrix @ sparse.eye_array(self.layout.size, format="csr")[self.active]
 
@@ -139,12 +138,12 @@ class Expansion:
         return self._split(nodes, np.ones(self.layout.size), routes, len(routes), n_jobs)[:, 1:]
 
     def shap_values(self, nodes: Floats, n_jobs: int | None = None) -> Array:
-        "Each variable's equal share of the terms that hold it: for a centred expansion, its exact SHAP value."
+        "Each variable's equal share of the terms that hold it: if they are centred, its SHAP value."
         orders = (self.layout.variables >= 0).sum(axis=1)
         return self._split(nodes, 1 / np.maximum(orders, 1), self.layout.terms, len(self.bases), n_jobs)
 
     def exponential(self, term: Hashable | Sequence[Hashable]) -> tuple[Ints, Array]:
-        r"A periodic term as $\sum_k \hat f_k e^{2\pi i k \cdot x}$: its frequencies $k$ as rows, and the $\hat f_k$."
+        r"A periodic term as $\sum_k \hat f_k e^{2\pi i k \cdot x}$: the $k$ as rows, and the $\hat f_k$."
         positions = self.positions(term)
         for variable in positions:
             if getattr(self.bases[variable], "rule", None) != WAVES:

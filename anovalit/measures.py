@@ -28,7 +28,7 @@ def without_axis(variables: Ints, multi_indices: Ints, axis: int | Ints) -> tupl
 
 
 def centring(layout: Layout, means: Sequence[Floats]) -> tuple[Layout, Any]:
-    "The layout on the downward closure of the terms, and the sparse map to the coefficients of centred functions."
+    "The layout of the terms' downward closure, and the sparse map to coefficients of centred functions."
     matrix = sparse.eye_array(layout.size, format="csr")
     for axis in reversed(range(len(layout.terms[-1]))):
         size, moved = layout.size, np.flatnonzero(layout.variables[:, axis] >= 0)
@@ -69,7 +69,7 @@ def solid(layout: Layout) -> tuple[Layout, Ints]:
 
 
 def fibres(layout: Layout, variable: int) -> Iterator[Ints]:
-    "The fibres of a solid layout along a variable: for each length, a table of positions with a column per fibre."
+    "A solid layout's fibres along a variable: per length, a table of positions with a column per fibre."
     terms, axes = np.nonzero(layout.term_variables == variable)
     if len(terms):
         owners, steps = runs(np.diff(layout.offsets)[terms])

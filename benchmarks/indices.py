@@ -109,13 +109,19 @@ def accuracy(options):
         return np.abs(result.variables.shapley - gaussian_indices(slopes, covariance)[:, 2]).max()
 
     print("| largest error of an index | median of 5 seeds | worst |\n|---|---|---|")
-    report("borehole, 200 runs, declared", lambda seed: borehole(200, datasets.borehole().distributions, seed))
+    report(
+        "borehole, 200 runs, declared", lambda seed: borehole(200, datasets.borehole().distributions, seed)
+    )
     report("borehole, 2,000 runs, learnt", lambda seed: borehole(2000, None, seed))
     report("Shapley effects of 6 correlated normal inputs, 5,000 rows", gaussian)
     if options.data:
         table = pd.read_csv(options.data / "california_housing.csv")
-        shapley = al.ANOVARegressor().fit(table.iloc[:, :-1], table.iloc[:, -1]).sensitivity().variables.shapley
-        print("\nCalifornia housing:", ", ".join(f"{name} {s:.1%}" for name, s in shapley.nlargest(3).items()))
+        shapley = (
+            al.ANOVARegressor().fit(table.iloc[:, :-1], table.iloc[:, -1]).sensitivity().variables.shapley
+        )
+        print(
+            "\nCalifornia housing:", ", ".join(f"{name} {s:.1%}" for name, s in shapley.nlargest(3).items())
+        )
 
 
 def shap(options):
@@ -125,7 +131,8 @@ def shap(options):
     for name, parameters in models.items():
         model = al.ANOVARegressor(**parameters).fit(X[:5000], y[:5000])
         plain, explained = (
-            min(repeat(lambda call=call: call(X), number=1, repeat=7)) for call in (model.predict, model.shap_values)
+            min(repeat(lambda call=call: call(X), number=1, repeat=7))
+            for call in (model.predict, model.shap_values)
         )
         print(f"| {name} | {1e3 * plain:.0f} ms | {1e3 * explained:.0f} ms | {explained / plain:.1f} |")
 

@@ -22,7 +22,7 @@ TWIN_ROWS = 12  # with fewer rows, two columns may have the same ranks by chance
 
 
 def scores(codes: Ints, missing: int | None, shares: Floats, ordered: bool) -> Floats:
-    "Orthonormal scores, a row each, of a column given by the rank of each value; `missing` is the code of NaN."
+    "Orthonormal scores, a row each, of a column given as the ranks of its values; NaN has rank `missing`."
     masses = np.bincount(codes, shares)
     present = np.arange(len(masses)) != missing
     if ordered:
@@ -35,7 +35,7 @@ def scores(codes: Ints, missing: int | None, shares: Floats, ordered: bool) -> F
         raw.append(~present)
     root = np.sqrt(masses)[:, None]
     orthonormal = np.linalg.qr(root * np.column_stack([np.ones(len(masses)), *raw]))[0] / root
-    return orthonormal.T[1:].astype(np.float32)[:, codes]
+    return np.asarray(orthonormal.T[1:], np.float32)[:, codes]
 
 # %% ../../nbs/api/interpret/dependence.ipynb #b57fc9c6
 def observations(values: Floats, weights: Floats) -> Floats:

@@ -34,7 +34,7 @@ DRAWS = 48  # posterior draws to keep, which give a standard deviation to 10%
 def substitute(
     variables: Ints, multi_indices: Ints, shares: Floats, strengths: Floats
 ) -> tuple[Ints, Ints, Floats]:
-    "The products, and every variant with partners in the place of inputs, at a share that falls with each swap."
+    "The products, and their variants with partners in the place of inputs; each swap lowers the share."
     partners = np.argsort(-strengths, axis=1, kind="stable")[:, :PARTNERS]
     for axis in range(variables.shape[1]):
         candidates = partners[variables[:, axis]]
@@ -53,7 +53,7 @@ def substitute(
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #211acf1d
 def choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
-    "Which terms of the centred model enter whole, by position in its layout, and which single products enter."
+    "The positions of the centred model's terms that enter whole, and the single products that enter."
     centring = centring_of(fit)
     layout, coefficients = centring.expansion.layout, centring.expansion.coefficients
     spreads = [np.maximum(np.diag(gram) - gram[0] ** 2, 0) for gram in centring.grams]
@@ -121,7 +121,7 @@ def covariances(
     columns[0] = 0
     values = replace(fit.expansion, coefficients=columns.reshape(len(columns), -1))(nodes, n_jobs)
     shares = weights / weights.sum()
-    functions, values = _standardise(functions, shares), _standardise(values, shares)
+    functions, values = _deviations(functions, shares), _deviations(values, shares)
     gram = functions.T @ functions
     varying = np.flatnonzero(np.diag(gram) > 0)
     scales = np.sqrt(np.diag(gram)[varying])
@@ -139,8 +139,8 @@ def covariances(
     )
 
 
-def _standardise(columns: Floats, shares: Floats) -> Floats:
-    "Centre and weight in place, so that products of columns are covariances. A constant column becomes exactly 0."
+def _deviations(columns: Floats, shares: Floats) -> Floats:
+    "Centre and weight in place, so that inner products are covariances. A constant becomes exactly 0."
     columns -= columns[0].copy()
     columns -= shares @ columns
     columns *= np.sqrt(shares)[:, None]

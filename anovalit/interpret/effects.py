@@ -44,7 +44,7 @@ def centring_of(fit: Fit) -> Centring:
 
 
 def centre(fit: Fit) -> Expansion:
-    "The fitted function with its mean as the constant, and terms that average to zero over each of their inputs."
+    "The fitted function with its mean as the constant, and terms that average to zero over each input."
     return centring_of(fit).expansion
 
 # %% ../../nbs/api/interpret/effects.ipynb #6e46c9b0
@@ -60,7 +60,7 @@ def half_width(deviation: Floats, level: float) -> Floats:
 
 
 def with_draws(fit: Fit, most: int | None = None) -> Floats:
-    "The coefficients and up to `most` posterior draws of them, with shape (coefficients, outputs, 1 + draws)."
+    "The coefficients and up to `most` posterior draws, with shape (coefficients, outputs, 1 + draws)."
     mean = fit.expansion.coefficients.reshape(fit.expansion.layout.size, -1, 1)
     if fit.draws is None:
         return mean.copy()
@@ -72,8 +72,8 @@ def effect(
 ) -> tuple[Floats, Floats | None, Floats | None]:
     """A centred term on the product of `grids` of encoded values, and its pointwise band.
 
-    `term` holds positions, in the order of `grids`. A term that the model lacks is zero. There is no band for
-    such a term, for `level=None`, or if the fit has no draws.
+    `term` holds positions, in the order of `grids`. A term that the model lacks is zero. There is no band
+    for such a term, for `level=None`, or if the fit has no draws.
     """
     centring, stored, shape = centring_of(fit), tuple(sorted(term)), tuple(map(len, grids))
     whole = centring.expansion.output(label)

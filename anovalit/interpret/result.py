@@ -31,7 +31,7 @@ def _readable(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
 class Sensitivity:
     """How a model's variance is shared among its inputs and terms.
 
-    An interval stands in two columns, such as `total_low` and `total_high`. They are absent if the fit has no posterior.
+    An interval is two columns, such as `total_low` and `total_high`. A fit without a posterior has none.
     """
 
     terms: pd.DataFrame  # by label: term, order, variance, sobol; always for independent inputs
@@ -79,5 +79,6 @@ class Sensitivity:
 
     def _repr_html_(self) -> str:
         tables = (f"<p><b>{title}</b></p>{table.to_html(border=0)}" for title, table in self._tables())
+        body = f"<p>{escape(self.description)}</p>{''.join(tables)}"
         # The two classes keep MathJax from reading a name with dollar signs as a formula.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{escape(self.description)}</p>{"".join(tables)}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

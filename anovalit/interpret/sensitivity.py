@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MARGIN', 'OUTSIDE', 'OUTSIDE_ROWS', 'OUTSIDE_MOST', 'SHARES', 'ROUNDING', 'Columns', 'other_marginal', 'group_owners',
-           'sensitivity']
+           'left_out', 'hidden_variances', 'sensitivity']
 
 # %% ../../nbs/api/interpret/sensitivity.ipynb #8a9ba1cb
 from collections.abc import Hashable, Mapping, Sequence
@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Ints
+from ..arrays import Array, Floats, Ints
 from ..inputs.axes import Axis
 from ..inputs.marginals import Marginal
-from .effects import check_level, half_width
+from .effects import centre, centring_of, check_level, half_width
 from .joint import joint_indices
 from .result import Sensitivity
 from .sobol import player_indices, proportions, ranking, term_variances
@@ -41,9 +41,9 @@ def other_marginal(axis: Axis, distribution: Any, reach: Floats, rows: float) ->
     outside = distribution.cdf(np.nextafter(low, -np.inf)) + distribution.sf(high)
     if not outside <= min(OUTSIDE + OUTSIDE_ROWS / rows, OUTSIDE_MOST):
         raise ValueError(
-            f"The distribution for column {column.name!r} has {outside:.0%} of its mass well outside the data, which "
-            f"span {reach[0]:.6g} to {reach[1]:.6g}. The model knows nothing there: narrow the distribution, or fit "
-            "on data that cover it."
+            f"The distribution for column {column.name!r} has {outside:.0%} of its mass well outside the "
+            f"data, which span {reach[0]:.6g} to {reach[1]:.6g}. The model knows nothing there: narrow the "
+            "distribution, or fit on data that cover it."
         )
     marginal = Marginal.declared(distribution)
     own = (-np.inf, np.inf) if column.distribution is None else column.distribution.support()
@@ -60,12 +60,29 @@ def group_owners(groups: Mapping[Hashable, Sequence[int]], names: Sequence[Hasha
         for member in members:
             if owners[member] not in (-1, player):
                 raise ValueError(
-                    f"Column {names[member]!r} is in the groups {list(groups)[owners[member]]!r} and {group!r}. "
-                    "Shapley effects need groups that do not overlap; ask for these in separate calls."
+                    f"Column {names[member]!r} is in the groups {list(groups)[owners[member]]!r} and "
+                    f"{group!r}. Shapley effects need groups that do not overlap; use separate calls."
                 )
             owners[member] = player
     owners[owners < 0] = len(groups) + np.arange(np.count_nonzero(owners < 0))
     return owners
+
+# %% ../../nbs/api/interpret/sensitivity.ipynb #abad3ab8
+def left_out(fit: Fit) -> Array:
+    "A mask of the inputs that vary in the data but have no term."
+    unused = centre(fit).layout.bandwidths(len(fit.axes)) == 1
+    marginals = [axis.column.marginal for axis in fit.axes]
+    return np.asarray(unused & [len(marginal.points) + bool(marginal.missing) > 1 for marginal in marginals])
+
+
+def hidden_variances(fit: Fit, inputs: int, rows: float, level: float, label: int | None) -> Floats:
+    "How much variance one of these many left-out `inputs` may have, and how much all of them."
+    if fit.draws is None or not inputs:
+        return np.zeros(2)
+    draws = fit.draws if label is None else fit.draws[:, label]
+    chance = np.sum((centring_of(fit).matrix[[0]] @ draws.reshape(len(draws), -1)) ** 2) / draws.shape[-1]
+    reach = (np.sqrt(2 * np.log(inputs)) + half_width(np.ones(1), level)[0]) ** 2
+    return np.asarray(chance * np.minimum([reach, reach + inputs - 1], rows))
 
 # %% ../../nbs/api/interpret/sensitivity.ipynb #7fa8e6be
 SHARES = ("first_order", "total", "shapley")
@@ -94,6 +111,14 @@ def _from_errors(name: str, value: Floats, errors: Floats | None, level: float) 
     }
 
 
+def _widened(columns: Columns, down: float, up: Floats) -> Columns:
+    "Intervals of shares, with their ends moved by these fractions of the way to 0 and to 1."
+    if len(columns) == 1:
+        return columns
+    value, low, high = columns.values()
+    return dict(zip(columns, (value, low * (1 - down), high + up * (1 - high))))
+
+
 def _table(parts: Sequence[Mapping[str, Any]], labels: Sequence[Hashable], title: str) -> pd.DataFrame:
     "The first rows of the columns, with the estimates before their intervals."
     columns = {name: values[: len(labels)] for part in parts for name, values in part.items()}
@@ -117,7 +142,8 @@ def _meaning(summary: Summary, independent: bool, changed: bool, constant: bool)
     warning = (
         "" if summary.independent else " In the data they depend on each other, which these figures ignore."
     )
-    return f"These are shares of the model's variance for independent inputs, each distributed {source}.{warning}"
+    kind = "These are shares of the model's variance for independent inputs"
+    return f"{kind}, each distributed {source}.{warning}"
 
 
 def sensitivity(
@@ -129,7 +155,7 @@ def sensitivity(
     independent: bool | str = "auto",
     label: int | None = None,
 ) -> Sensitivity:
-    "The indices of a fit. Inputs are given by position, and `label` is the position of one of more than two classes."
+    "The indices of a fit. Inputs are given by position, and so is `label`, one of more than two classes."
     check_level(level)
     if independent not in ("auto", True, False):
         raise ValueError(f"independent must be 'auto', True or False, not {independent!r}.")
@@ -155,6 +181,10 @@ def sensitivity(
     sobol = proportions(variances)
     ranks = ranking(terms, sobol, expansion.layout.terms[1:], len(names))
 
+    unused = left_out(fit)
+    hidden = hidden_variances(fit, int(unused.sum()), summary.joint.rows, level, label)
+    one, together = hidden / ((hidden + variance) if variance else 1)
+
     def players(owners: Ints, labels: Sequence[Hashable], title: str) -> pd.DataFrame:
         if independent or constant:
             parts = [_from_draws(*pair, level) for pair in zip(SHARES, player_indices(terms, sobol, owners))]
@@ -166,11 +196,14 @@ def sensitivity(
             ]
         summed = np.zeros((owners.max() + 1, ranks.shape[1]))
         np.add.at(summed, owners, ranks)
-        return _table([*parts, _from_draws("ranking", summed, level)], labels, title)
+        parts.append(_from_draws("ranking", summed, level))
+        reach = one * (np.bincount(owners, unused) > 0)
+        return _table([_widened(part, together, reach) for part in parts], labels, title)
 
     named = [expansion.named(term) for term in terms]
-    described = {"term": named, "order": np.array([len(term) for term in terms], int)}
-    figures = [described, _from_draws("variance", variances, level), _from_draws("sobol", sobol, level)]
+    described: dict[str, Any] = {"term": named, "order": np.array([len(term) for term in terms], int)}
+    shares = _widened(_from_draws("sobol", sobol, level), together, np.zeros(len(terms)))
+    figures = [described, _from_draws("variance", variances, level), shares]
     return Sensitivity(
         terms=_table(figures, [term_label(term) for term in named], "label"),
         variables=players(np.arange(len(names)), names, "input"),

@@ -29,7 +29,7 @@ def membership(terms: Sequence[Term], owners: Ints) -> sparse.csr_array:
 
 
 def player_indices(terms: Sequence[Term], sobol: Floats, owners: Ints) -> Floats:
-    "First-order, total and Shapley indices, with shape (3, players, draws), from `sobol` of shape (terms, draws)."
+    "First-order, total and Shapley indices as (3, players, draws), from `sobol` as (terms, draws)."
     members = membership(terms, owners)
     sizes = members.sum(axis=0)[:, None]
     return np.minimum([members @ (sobol * (sizes == 1)), members @ sobol, members @ (sobol / sizes)], 1)
@@ -75,7 +75,9 @@ def _redraw_marginals(parts: Decomposition, axes: Mapping[int, Axis]) -> Floats:
         points, masses = marginal.points, marginal.masses
         if marginal.missing:
             points, masses = np.r_[points, np.nan], np.r_[masses, marginal.missing]
-        relative = noise[rng.permutation(len(noise)), : len(points)] / np.sqrt(masses * marginal.count)
+        relative = noise[rng.permutation(len(noise)), : len(points)] / np.sqrt(
+            masses * (marginal.count or np.inf)
+        )
         redrawn = proportions((masses * np.maximum(1 + relative, 1e-12)).T)
         functions = axis.basis.evaluate(axis.nodes(points), len(root) + 1)[:, 1:]
         functions = (functions - masses @ functions) @ linalg.pinv(root, rtol=RANK_TOLERANCE)
@@ -110,9 +112,9 @@ def _positions(layout: Layout, variables: Ints, multi_indices: Ints) -> Ints:
 def term_variances(
     fit: Fit, marginals: Mapping[int, Marginal], label: int | None
 ) -> tuple[list[Term], Floats]:
-    """The ANOVA terms, and their variances with shape (terms, 1 + draws): the fit's own, then those of each draw.
+    """The ANOVA terms, and their variances as (terms, 1 + draws): the fit's own, then each draw's.
 
-    `marginals` replace the fit's own for some inputs. Without a `label` the variances of the outputs are summed.
+    `marginals` replace the fit's own for some inputs. Without a `label`, the outputs' variances are summed.
     """
     grams = list(centring_of(fit).grams)
     for variable, marginal in marginals.items():

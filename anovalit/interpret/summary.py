@@ -35,13 +35,13 @@ STRAYS = 0.001  # the share at each end of a column that does not count as the r
 
 
 def bin_edges(column: Column, bins: int) -> Floats:
-    "Edges in encoded units: one bin per value if there are few, or else halfway between equal mass and equal width."
+    "Edges in encoded units: a bin per value if there are few, else between equal mass and equal width."
     points, masses = column.marginal.points, column.marginal.masses
     if column.kind == "category":
-        return np.unique(np.linspace(0, len(column.levels), BINS + 1).round()) - 0.5
+        return np.asarray(np.unique(np.linspace(0, len(column.levels), BINS + 1).round()) - 0.5)
     if len(points) <= bins:
         points = points if len(points) else np.zeros(1)
-        return np.r_[points[:1], (points[1:] + points[:-1]) / 2, points[-1:]]
+        return np.concatenate([points[:1], (points[1:] + points[:-1]) / 2, points[-1:]])
     blend = (np.cumsum(masses) - masses / 2) / masses.sum() + (points - points[0]) / np.ptp(points)
     return np.asarray(np.interp(np.linspace(blend[0], blend[-1], bins + 1), blend, points))
 
@@ -60,10 +60,10 @@ class Summary:
     cells: Floats  # per pair, the share of the rows in each cell, padded with zeros
 
     def occupancy(self, i: int, j: int) -> tuple[Floats, Floats, Floats] | None:
-        """The edges of the bins of two interacting inputs, and the share of the rows in each cell; None for other pairs.
+        """The bin edges of two inputs and the share of the rows in each cell, or None if they do not interact.
 
-        Edges are in encoded units, and a bin holds its lower edge. The shares have one more row and one more column
-        than there are bins: the last ones are for the missing value.
+        Edges are in encoded units, and a bin holds its lower edge. The shares have a last row and a last
+        column beyond the bins, for the missing value.
         """
         found = np.flatnonzero((self.pairs == sorted((i, j))).all(axis=1))
         if not len(found):
