@@ -9,6 +9,7 @@ __all__ = ['HIGHEST_ORDER', 'DENSE_LIMIT', 'WORTH', 'LEAST_NOISE', 'UPDATE_WORK'
 # %% ../../nbs/api/learning/search.ipynb #f6f19055
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cache
 from math import comb
 
 import numpy as np
@@ -22,7 +23,7 @@ from .allocation import allocate
 from .families import first_prior
 from .posterior import Diagonal, Factored, Posterior
 from .prior import K
-from .selection import SMALLEST_FACTOR, bar, candidates, rough_factors, screen, weak_terms
+from .selection import bar, candidates, rough_factors, screen, weak_terms
 from .settings import Settings
 from ..solvers.problem import Batch
 from ..solvers.solve import solve
@@ -85,6 +86,7 @@ class Search:
             )
         self.noise, self.evidence, self.rounds, self.crowded, self.freedom = 1.0, -np.inf, 0, False, 0.0
         self.ranked: list[Term] = []
+        self.shares: dict[int, float] = {}
         self.refused: Counter[Term] = Counter()
         self.use(rows, scale)
 
@@ -197,7 +199,7 @@ class Search:
         terms = [term for term in terms if self.refused[term] < K("TRIES", 2)]
         if not terms:
             return
-        factors, amplitudes, rates = screen(
+        factors, amplitudes, rates, shares = screen(
             terms,
             self.bases,
             self.prior,
@@ -207,11 +209,14 @@ class Search:
             self.curvature,
             self.settings.n_jobs,
         )
+        self.shares |= {order: max(share, self.shares.get(order, 0)) for order, share in shares.items()}
+        if K("DBG", 0):
+            print(shares, len(terms))
         kept = Counter(map(len, self.ranked))
-        bars = {s: bar(s, kept[s], self.tried[s]) for s in self.tried}
-        margins = factors - K("MARG", 0.5) * np.array([bars[len(term)] for term in terms])
+        bars = {order: self._bar(order, kept[order]) for order in range(1, self.order + 1)}
+        margins = factors - np.array([max(K("MARG", 0.5) * bars[len(term)], 0) for term in terms])
         for t in np.argsort(-margins, kind="stable")[:most]:
-            if factors[t] > SMALLEST_FACTOR and margins[t] > 0:
+            if margins[t] > 0:
                 self.prior.terms[terms[t]] = np.r_[
                     amplitudes[t] + np.log(self.noise),
                     np.where(
@@ -221,20 +226,16 @@ class Search:
                     ),
                 ]
 
-    @property
-    def tried(self) -> dict[int, int]:
-        "How many terms of each order compete."
-        d, kept = len(self.variables), Counter(map(len, self.prior.terms))
-        return {
-            s: min(comb(d, s), comb(d, 2) if s < 3 else (kept[s - 1] + 1) * d)
-            for s in range(1, self.order + 1)
-        }
+    def _bar(self, order: int, kept: int) -> float:
+        d, parents = len(self.variables), sum(len(term) == order - 1 for term in self.ranked)
+        tried = min(comb(d, order), (parents + 1) * d) if order > 2 else comb(d, order)
+        return bar(order, kept, tried, self.shares.get(order, 0))
 
     def advance(self, budget: int, grow: bool = True) -> None:
         "One round with at most `budget` coefficients."
         if self.chooses and grow and self.variables:
             room = (budget - len(self.prior.terms)) // 2
-            self._grow(min(room, max(4, int(min(budget / K("PER", 12), len(self.rows) / K("PERN", 12))))))
+            self._grow(min(room, max(4, int(min(budget / K("PER", 7), len(self.rows) / K("PERN", 12))))))
         if self.settings.bandwidths is None:
             resolution = self.noise / (self.scale * self.rows.w @ self.curvature)
             layout, self.crowded = allocate(self.prior, self.layout, np.log(WORTH * resolution), budget)
@@ -244,7 +245,7 @@ class Search:
         for _ in range(int(np.clip(UPDATE_WORK / layout.size**3, *UPDATES))):
             self._update()
         if self.chooses:
-            for term in weak_terms(layout, self.mean, self.posterior, self.precision, self.tried):
+            for term in weak_terms(layout, self.mean, self.posterior, self.precision, cache(self._bar)):
                 del self.prior.terms[term]
                 self.refused[term] += len(term) > 1
         factors = rough_factors(layout, self.mean, self.posterior.variances, self.precision)

@@ -233,7 +233,7 @@ class GroupedTransform(LinearOperator):
                 f"Expected {self.shape[1]} coefficients, but got an array of shape {np.shape(c)}."
             )
         if routes and (
-            len(routes) != len(self.layout.terms) or max(max(r, default=0) for r in routes) >= outputs
+            len(routes) != len(self.layout.terms) or max(max(r, default=-1) for r in routes) >= outputs
         ):
             raise ValueError(
                 f"Each of the {len(self.layout.terms)} terms needs a route to columns below {outputs}."
