@@ -83,16 +83,15 @@ class Wavelets(Basis):
 
     def evaluate(self, x: Floats, N: int) -> Floats:
         x, levels = np.array(x, float), int(N - 1).bit_length()
-        table = np.zeros((len(x), 2**levels))
-        table[:, 0] = 1
-        flat, rows = table.ravel(), np.arange(len(x)) * 2**levels
+        table = np.zeros((2**levels, len(x)))
+        table[0] = 1
         for level in range(levels):
             window = Window(self.mother, 2**level)
             starts, values = np.empty(len(x), np.uint32), np.empty((window.width, len(x)))
             window.tabulate(x, starts, values)
-            columns = (2**level + window.shifts)[starts + np.arange(window.width)[:, None]]
-            flat[rows + columns] = 2 ** (level / 2) * values
-        return table[:, :N]
+            rows = (len(x) * (2**level + window.shifts))[starts + np.arange(window.width)[:, None]]
+            table.ravel()[rows + np.arange(len(x))] = 2 ** (level / 2) * values
+        return table[:N].T
 
     def frequencies(self, N: int) -> Floats:
         return np.asarray(np.floor(2.0 ** (np.frexp(np.arange(N))[1] - 1)))

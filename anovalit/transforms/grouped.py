@@ -31,7 +31,7 @@ from .wavelet import Local
 
 # %% ../../nbs/api/transforms/grouped.ipynb #5129270c
 ENGINES: dict[str, type[Engine]] = {"direct": Direct, "finufft": Finufft, "nfft": Nfft, "wavelet": Local}
-SMALL_TERM = 16  # below this many coefficients no other engine can beat the direct one
+SMALL_TERM = 16  # below this many coefficients only the wavelet engine can beat the direct one
 THREAD_COST = 1e5  # nanoseconds of work that pay for waking a thread
 DENSE_ENTRIES = 2**22  # the most entries of the matrix that exist at once
 MANY_COLUMNS = 24  # from here on, a block of the matrix times all columns beats a transform per column
@@ -87,7 +87,8 @@ class Plan:
         sizes, first = np.diff(self.layout.offsets), dict[int, int]()
         alike = [first.setdefault(id(basis), j) for j, basis in enumerate(self.bases)]
         choices, costs = np.zeros(len(sizes), int), 0.05 * rows * sizes
-        for t in np.flatnonzero(sizes >= {"auto": SMALL_TERM, "direct": inf}.get(self.engine, 0)).tolist():
+        small = 0 if any(basis.multilevel for basis in self.bases) else SMALL_TERM
+        for t in np.flatnonzero(sizes >= {"auto": small, "direct": inf}.get(self.engine, 0)).tolist():
             if term := self.layout.terms[t]:
                 widths = tuple(self.layout.term_bandwidths[t, : len(term)].tolist())
                 choices[t], costs[t] = cheapest(tuple(alike[j] for j in term), widths, int(sizes[t]))
