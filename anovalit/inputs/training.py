@@ -134,7 +134,9 @@ def _completed(
     shape = Marginal.observed(
         np.r_[values[present], lost], np.r_[w[present], np.full(len(lost), w.sum() / total)]
     )
-    return replace(column, marginal=Marginal(shape.points, shape.masses * (1 - missing), missing, total))
+    return replace(
+        column, marginal=Marginal(shape.points, shape.masses * (1 - missing), missing, shape.count)
+    )
 
 # %% ../../nbs/api/inputs/training.ipynb #0cb94b2d
 @dataclass(frozen=True, eq=False)
