@@ -99,6 +99,7 @@ def borehole() -> Problem:
 
 # %% ../nbs/api/datasets.ipynb #c14865b1
 _PIECES, _POINTS = 12, 16
+_VANISHING = 1e-27  # a smaller share of the variance is the square of a rounding error
 Product = Mapping[int, Callable[[Floats], Floats]]  # a factor for some of the variables
 
 
@@ -142,7 +143,7 @@ class Separable(Problem):
         "The Sobol index of every term that does not vanish."
         variance, terms = self.variance, closure(tuple(sorted(product)) for product in self.products)
         shares = {term: self._energy(term) / variance for term in terms}
-        return {term: share for term, share in shares.items() if share > np.finfo(float).eps ** 2 * 1e4}
+        return {term: share for term, share in shares.items() if share > _VANISHING}
 
     @property
     def terms(self) -> list[Term]:
@@ -152,10 +153,13 @@ class Separable(Problem):
     @property
     def variables(self) -> pd.DataFrame:
         "The first-order and total index and the Shapley effect of each input, as shares of the variance."
-        table = np.zeros((len(self.distributions), 3))
-        for term, share in self.sobol.items():
-            table[list(term)] += share * np.array([len(term) == 1, 1, 1 / len(term)])
-        return pd.DataFrame(table, columns=["first_order", "total", "shapley"])
+        means, covariances = self._moments
+        points, weights = np.polynomial.legendre.leggauss(len(means))
+        factors = means + np.multiply.outer(np.r_[0, 1, (points + 1) / 2], covariances)
+        others = (np.delete(factors, j, axis=1).prod(axis=1) for j in range(len(means)))
+        h = np.array([np.sum(own * rest, axis=(1, 2)) for own, rest in zip(covariances, others)])
+        table = {"first_order": h[:, 0], "total": h[:, 1], "shapley": h[:, 2:] @ weights / 2}
+        return pd.DataFrame(table) / self.variance
 
 
 def ishigami(a: float = 7.0, b: float = 0.1) -> Separable:

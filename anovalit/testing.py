@@ -51,7 +51,7 @@ def _declaration(basis: Basis, N: int) -> Iterator[str]:
         except TypeError:
             yield f"The field {field.name!r} is neither a JSON value nor an array, so it cannot be saved."
     if not isinstance(getattr(basis.measure, "dist", None), stats.rv_continuous | stats.rv_discrete):
-        yield f"measure must be a frozen scipy.stats distribution, such as stats.uniform() with its brackets."
+        yield "measure must be a frozen scipy.stats distribution, such as stats.uniform() with its brackets."
     elif basis.periodic and not np.isclose(np.ptp(basis.measure.support()), 1):
         yield "A periodic basis has period 1, but its measure's support does not have length 1."
     frequencies = np.asarray(basis.frequencies(N))

@@ -1,7 +1,8 @@
 """Wavelet transforms and fits, beside pyGroupedTransforms and pyANOVAapprox.
 
-The peer fills a sparse matrix value by value in Python, which limits its fits to a few thousand rows. For the
-transforms alone, that untimed set-up is given a vectorised wavelet; the matrix and its products are the peer's.
+The peer fills a sparse matrix value by value in Python, which limits its fits to a few thousand rows.
+For the transforms alone, that untimed set-up is given a vectorised wavelet; the matrix and its products
+are the peer's, threaded or not, whichever is faster.
 """
 
 from functools import partial

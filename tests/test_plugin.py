@@ -22,8 +22,8 @@ al.testing.check_basis(Jacobi(0.5, 4), tol=1e-10)
 for given, basis in ("jacobi", Jacobi()), (Jacobi(0.5, 4), Jacobi(0.5, 4)):
     X = basis.measure.rvs((400, 3), random_state=0)
     y = X[:, 0] * X[:, 1] + X[:, 2]
-    model = al.ANOVARegressor(basis=given, distributions="native", order=2, bandwidths=(5, 3), alpha=0).fit(X, y)
-    np.testing.assert_allclose(model.predict(X), y, atol=1e-9)
+    model = al.ANOVARegressor(basis=given, distributions="native", order=2, bandwidths=(5, 3), alpha=0)
+    np.testing.assert_allclose(model.fit(X, y).predict(X), y, atol=1e-9)
 
     mean, variance = basis.measure.stats()
     main, pair = mean**2 * variance, variance**2

@@ -11,11 +11,11 @@ from functools import cached_property, partial
 from math import factorial
 
 import numpy as np
-from .multilevel import Wavelets, Window
 from scipy import linalg, sparse, special
 from scipy.interpolate import BSpline
 
 from ..arrays import Floats
+from .multilevel import Wavelets, Window
 
 # %% ../../nbs/api/bases/chui.ipynb #63797e4d
 def _pieces(weights: Floats, m: int, parts: int) -> Floats:
