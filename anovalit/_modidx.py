@@ -519,6 +519,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'anovalit.inputs.sources.raw_blocks': ( 'api/inputs/sources.html#raw_blocks',
                                                                                  'anovalit/inputs/sources.py')},
             'anovalit.inputs.tables': { 'anovalit.inputs.tables._some': ('api/inputs/tables.html#_some', 'anovalit/inputs/tables.py'),
+                                        'anovalit.inputs.tables.as_array': ('api/inputs/tables.html#as_array', 'anovalit/inputs/tables.py'),
                                         'anovalit.inputs.tables.as_table': ('api/inputs/tables.html#as_table', 'anovalit/inputs/tables.py'),
                                         'anovalit.inputs.tables.block_of': ('api/inputs/tables.html#block_of', 'anovalit/inputs/tables.py'),
                                         'anovalit.inputs.tables.check_distinct': ( 'api/inputs/tables.html#check_distinct',

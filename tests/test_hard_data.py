@@ -123,7 +123,9 @@ def test_constant_and_empty_columns_have_no_importance(model):
     fitted = like(model).fit(X.assign(same=7.0, empty=np.nan, blank=None, word="x"), y + 100)
     figures = fitted.sensitivity().variables.loc[["same", "empty", "blank", "word"]]
     assert figures[["first_order", "total", "shapley"]].abs().max(axis=None) < 1e-12
-    assert error(fitted, X_NEW.assign(same=8, empty=1, blank="text", word="x"), Y_NEW + 100) < 1.05 * error(model)
+    assert error(fitted, X_NEW.assign(same=8, empty=1, blank="text", word="x"), Y_NEW + 100) < 1.05 * error(
+        model
+    )
 
 
 def test_a_repeated_column_shares_its_effect(model):

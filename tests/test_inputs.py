@@ -40,6 +40,8 @@ DAYS = ["1970-01-02", None, "1970-01-03"]
         (pd.to_datetime(DAYS).tz_localize("Etc/GMT-1"), "datetime", [82800, np.nan, 169200]),
         (pd.array(pd.to_datetime(DAYS), "date32[pyarrow]"), "datetime", [86400, np.nan, 172800]),
         ([datetime.date(1970, 1, 2), None, datetime.date(1970, 1, 3)], "datetime", [86400, np.nan, 172800]),
+        (pd.PeriodIndex(DAYS, freq="D"), "datetime", [86400, np.nan, 172800]),
+        ([datetime.time(0, 1), None, datetime.time(1)], "number", [60, np.nan, 3600]),
         (DAYS, "datetime", [86400, np.nan, 172800]),
         (pd.array([True, None, False, True], "boolean"), "category", [1, np.nan, 0, 1]),
         (pd.Categorical([3, 2, None, 3], [3, 7, 2]), "category", [1, 0, np.nan, 1]),
@@ -71,6 +73,22 @@ def test_each_storage_type_is_encoded(values, kind, encoded):
 def test_text_that_is_nearly_numbers_is_refused(values, culprit):
     with pytest.raises(ValueError, match=f"Column 'x' .* '{culprit}'"):
         column_of(values)
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "classify", "message"),
+    [
+        ([1, 2, 3], ["a", "b", np.nan], True, "y is NaN"),
+        ([1, 2, 3], ["a", "b", 1], True, "mixes text and numbers"),
+        ([1, 2, 3], ["a", "b", "c"], False, "use ANOVAClassifier"),
+        ([1, 2, 3], [1, 2, 1e200], False, "Change its unit"),
+        ([1, 2, 3], [0, 0, 1e-200], False, "Change its unit"),
+        ([1, 2, -1.7e308], [1, 2, 3], False, "Column 'x' exceeds"),
+    ],
+)
+def test_what_cannot_be_fitted_is_named(x, y, classify, message):
+    with pytest.raises(ValueError, match=message):
+        read_training({"x": x}, y, classify=classify)
 
 
 def test_levels_are_limited():

@@ -51,7 +51,10 @@ def test_a_memory_map_is_never_copied_whole(tmp_path, small_samples, monkeypatch
     monkeypatch.setattr(tables, "BLOCK_ROWS", 8000)
     wide = np.random.default_rng(0).uniform(size=(200_000, 20))
     np.save(tmp_path / "X.npy", wide)
-    mapped, model = np.load(tmp_path / "X.npy", mmap_mode="r"), al.ANOVARegressor(**PLAIN | {"terms": [0, (1, 2)]})
+    mapped, model = (
+        np.load(tmp_path / "X.npy", mmap_mode="r"),
+        al.ANOVARegressor(**PLAIN | {"terms": [0, (1, 2)]}),
+    )
     model.fit(wide[:2000], wide[:2000, 0])  # compiled code is loaded outside the measurement
     tracemalloc.start()
     try:

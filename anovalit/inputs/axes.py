@@ -57,12 +57,10 @@ LINEAR_TAIL = 1e-6  # where a linear map cuts an unbounded declared distribution
 
 
 def _same_family(distribution: Any, measure: Any) -> bool:
+    "Whether the two differ by a shift and a scale at most."
     family = distribution.dist
-    return (
-        type(family) is type(getattr(measure, "dist", None))
-        and not family.numargs
-        and not hasattr(family, "xk")
-    )
+    tabulated = is_discrete(distribution) or isinstance(family, stats.rv_histogram)
+    return type(family) is type(getattr(measure, "dist", None)) and not family.numargs and not tabulated
 
 
 def _with_missing(column: Column, basis: Basis) -> Basis:

@@ -9,6 +9,7 @@ __all__ = ['Level', 'UNSEEN', 'ISO_DATE', 'distinct_values', 'parse', 'fingerpri
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
@@ -31,6 +32,12 @@ def _level(value: Any) -> Level:
         value = value.item()
     if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
         return int(value)  # pandas turns integers into floats where one is missing
+    if isinstance(value, time):
+        value = datetime.combine(date.min, value, None) - datetime.min
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, pd.Period):
+        return str(value.start_time)
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value if isinstance(value, Level) else float(value) if isinstance(value, Decimal) else str(value)

@@ -15,7 +15,7 @@ from sklearn.utils import column_or_1d
 from ..arrays import Array, Floats
 from ..blocks import Blocks, Stream
 from .partitions import aligned_partitions
-from .tables import block_of, library, row_slices
+from .tables import as_array, block_of, library, row_slices
 
 # %% ../../nbs/api/inputs/sources.ipynb #13279c39
 @dataclass(frozen=True, eq=False)
@@ -36,7 +36,7 @@ class Raw:
 
 
 def _vector(values: Any, name: str, length: int) -> Array:
-    array = np.asarray(values)
+    array = as_array(values)
     if array.dtype.kind == "c":
         raise ValueError(
             f"Complex data not supported: {name} must be real. anovalit.solvers takes complex targets."
