@@ -108,7 +108,7 @@ def _solve_learnt(
             if gram.ndim == 2
             else Diagonal(search.posterior.variances / search.scale)
         )
-    if search.scale > 1 + 1e-9 or search.logistic or search.gram.dtype == np.float32:
+    if search.scale > 1 + 1e-9 or search.logistic or search.gram.dtype == np.float32 or search.gram.ndim == 1:
         data = training.blocks.map(partial(_batch, search.axes, search.F.plan, centre, spread))
         search.mean = search.mode(
             data, search.scale, settings.tol or 1e-3 * np.sqrt(search.noise), settings.max_iter

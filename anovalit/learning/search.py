@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['HIGHEST_ORDER', 'DENSE_LIMIT', 'WORTH', 'LEAST_NOISE', 'UPDATE_WORK', 'UPDATES', 'SINGLE_WORK', 'SINGLE_NOISE',
-           'SCREEN_WORK', 'MODE_TOLERANCE', 'Search']
+           'MODE_STEPS', 'FEW_ROWS', 'MOST_FREEDOM', 'PAIRS_PER_ROW', 'SCREEN_WORK', 'MODE_TOLERANCE', 'Search']
 
 # %% ../../nbs/api/learning/search.ipynb #f6f19055
 from collections import Counter
@@ -41,6 +41,12 @@ LEAST_NOISE = 1e-15  # as a share of the target's variance: rounding errors look
 UPDATE_WORK = K("UWORK", 5e8)  # a round repeats its update while the cubes of the sizes sum to less than this
 UPDATES = int(K("UMIN", 2)), int(K("UMAX", 5))  # but at least and at most this often
 SINGLE_WORK, SINGLE_NOISE = 2e9, 3e-4  # large, noisy rounds run in single precision, twice as fast
+MODE_STEPS = 60
+FEW_ROWS = 15  # with this many rows the bar doubles: a lucky term then also makes the noise look smaller
+MOST_FREEDOM = K(
+    "FREE", 0.85
+)  # per row; beyond it a fit interpolates, and its residuals say nothing of the noise
+PAIRS_PER_ROW = 50  # with more pairs than this per row, only those of variables in the model are tried
 SCREEN_WORK = 3e8  # rows times pairs: beyond it, all pairs are tried in every third round only
 MODE_TOLERANCE = 1e-2, 1e-6  # of the solver during the search, for a classifier and without a matrix
 
@@ -86,7 +92,7 @@ class Search:
             )
         self.noise, self.evidence, self.rounds, self.crowded, self.freedom = 1.0, -np.inf, 0, False, 0.0
         self.ranked: list[Term] = []
-        self.shares: dict[int, float] = {}
+        self.share = 0.0
         self.refused: Counter[Term] = Counter()
         self.use(rows, scale)
 
@@ -120,7 +126,7 @@ class Search:
         return max(1, self.mean.shape[1] - 1)
 
     def mode(
-        self, data: Blocks[Batch], scale: float, tol: float | None, max_iter: int | None = None
+        self, data: Blocks[Batch], scale: float, tol: float, max_iter: int | None, final: bool = True
     ) -> Floats:
         "The most probable coefficients for `data`, which weigh `scale` times as much as the rows."
         start = self.mean[:, 0] if self.mean.shape[1] == 1 else self.mean
@@ -133,14 +139,15 @@ class Search:
             alpha=0.5 / (scale * self.rows.w.sum()) if self.logistic else self.noise,
             tol=tol,
             max_iter=max_iter,
-            start=start,
+            start=start if self.layout.size > 1 else None,
+            warn=final,
             preconditioner=self.posterior.solve,
             progress=self.tick,
         )
         return np.asarray(solution.coefficients).reshape(self.mean.shape)
 
     def _own_mode(self, tol: float) -> None:
-        self.mean = self.mode(InMemory([Batch(self.F, self.rows.y, self.rows.w)]), 1, tol)
+        self.mean = self.mode(InMemory([Batch(self.F, self.rows.y, self.rows.w)]), 1, tol, MODE_STEPS, False)
 
     def _take(self, layout: Layout) -> None:
         "Make the normal equations of the linearised problem in a new layout."
@@ -183,7 +190,8 @@ class Search:
         else:
             misfit = w @ (self.rows.y - self.F @ self.mean[:, 0]) ** 2
             self.evidence = -(occam + misfit / self.noise + w.sum() * np.log(self.noise)) / 2
-            self.noise = max(misfit / max(w.sum() - self.freedom, 0.5), self.noise / 1e3, LEAST_NOISE)
+            least = self.noise * (1.5 if self.freedom > MOST_FREEDOM * w.sum() else 1e-3)
+            self.noise = min(max(misfit / max(w.sum() - self.freedom, 0.5), least, LEAST_NOISE), 4.0)
         self.prior.update(self.layout, energy / self.outputs, freedom)
 
     def _conclude(self) -> None:
@@ -194,12 +202,13 @@ class Search:
     def _grow(self, most: int) -> None:
         "Add up to `most` of the most promising terms."
         d = len(self.variables)
-        pairs = len(self.rows) * comb(d, 2) <= SCREEN_WORK or self.rounds % 3 == 1
+        n, count = len(self.rows), comb(d, 2)
+        pairs = count <= PAIRS_PER_ROW * n and (n * count <= SCREEN_WORK or self.rounds % 3 == 1)
         terms = candidates(self.variables, self.ranked, self.order if self.rounds else 1, pairs)
         terms = [term for term in terms if self.refused[term] < K("TRIES", 2)]
         if not terms:
             return
-        factors, amplitudes, rates, shares = screen(
+        factors, amplitudes, rates, share = screen(
             terms,
             self.bases,
             self.prior,
@@ -209,9 +218,8 @@ class Search:
             self.curvature,
             self.settings.n_jobs,
         )
-        self.shares |= {order: max(share, self.shares.get(order, 0)) for order, share in shares.items()}
-        if K("DBG", 0):
-            print(shares, len(terms))
+        self.share = max(self.share, share)
+
         kept = Counter(map(len, self.ranked))
         bars = {order: self._bar(order, kept[order]) for order in range(1, self.order + 1)}
         margins = factors - np.array([max(K("MARG", 0.5) * bars[len(term)], 0) for term in terms])
@@ -229,13 +237,14 @@ class Search:
     def _bar(self, order: int, kept: int) -> float:
         d, parents = len(self.variables), sum(len(term) == order - 1 for term in self.ranked)
         tried = min(comb(d, order), (parents + 1) * d) if order > 2 else comb(d, order)
-        return bar(order, kept, tried, self.shares.get(order, 0))
+        height = bar(order, kept, tried, self.share)
+        return height + max(height, 0) * FEW_ROWS / float(self.rows.w.sum())
 
     def advance(self, budget: int, grow: bool = True) -> None:
         "One round with at most `budget` coefficients."
         if self.chooses and grow and self.variables:
             room = (budget - len(self.prior.terms)) // 2
-            self._grow(min(room, max(4, int(min(budget / K("PER", 7), len(self.rows) / K("PERN", 12))))))
+            self._grow(min(room, max(2, int(min(budget / K("PER", 7), len(self.rows) / K("PERN", 12))))))
         if self.settings.bandwidths is None:
             resolution = self.noise / (self.scale * self.rows.w @ self.curvature)
             layout, self.crowded = allocate(self.prior, self.layout, np.log(WORTH * resolution), budget)

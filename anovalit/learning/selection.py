@@ -63,9 +63,7 @@ class Screening(NamedTuple):
     factors: Floats
     amplitudes: Floats  # relative to the noise
     rates: Floats
-    shares: dict[
-        int, float
-    ]  # by order, the share of candidates that hold a signal, where it is clearly not zero
+    share: float  # of the pairs that hold a signal, or zero unless that is clear
 
 
 def _share(factors: Floats) -> float:
@@ -95,7 +93,7 @@ def screen(
     "Score the sorted `terms`. `residuals` has a column per output."
     sizes = [len(spectrum) for spectrum in prior.spectra]
 
-    most = int(np.clip(min(PROBE_WORK / len(nodes), 6e4) / len(terms), *PROBE_FUNCTIONS))
+    most = int(np.clip(min(PROBE_WORK / len(nodes), 20 * len(nodes)) / len(terms), *PROBE_FUNCTIONS))
 
     @cache
     def probe(limits: tuple[int, ...]) -> Ints:
@@ -124,9 +122,9 @@ def screen(
     table, orders = np.array(factors), (layout.term_variables[1:] >= 0).sum(axis=1)
     rate, strength = np.divmod(table.argmax(axis=0), len(STRENGTHS))
     weak = table[np.arange(len(table)) % len(STRENGTHS) < 4]
-    shares = {order: _share(weak[:, orders == order]) for order in set(orders.tolist()) - {1}}
+    share = _share(weak[:, orders == 2])
     amplitudes = np.log(STRENGTHS[strength] / (weights @ curvature))
-    return Screening(table.max(axis=0), amplitudes, np.array([*PROBE_RATES.values()])[rate], shares)
+    return Screening(table.max(axis=0), amplitudes, np.array([*PROBE_RATES.values()])[rate], share)
 
 # %% ../../nbs/api/learning/selection.ipynb #5aa8c0a2
 def bar(order: int, kept: int, tried: int, share: float = 0.0) -> float:
@@ -134,8 +132,8 @@ def bar(order: int, kept: int, tried: int, share: float = 0.0) -> float:
     odds = float(np.log(max(tried, kept + 1) / (kept + 1)))
     if order == 1:
         return odds - K("MAINBAR", 1.0)
-    counted = K("BAR", 1.0) * odds + K("BAR0", 0.0) + K("BAR1", 2.0) / (kept + 1)
-    return min(counted, float(np.log(1 / share - 1))) if share else counted
+    counted = K("BAR", 1.0) * odds + K("BAR0", 0.0) + K("BAR1", 4.0) / (kept + 1)
+    return min(counted, float(np.log(1 / share - 1))) if share and order == 2 else counted
 
 # %% ../../nbs/api/learning/selection.ipynb #11ee61c5
 def rough_factors(layout: Layout, mean: Floats, variances: Floats, precision: Floats) -> Floats:

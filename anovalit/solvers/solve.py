@@ -84,13 +84,14 @@ def solve(
     start: Array | None = None,
     preconditioner: Map | None = None,
     progress: Callable[[], object] | None = None,
+    warn: bool = True,
 ) -> Solution:
     """Minimise `loss` over `data` plus `alpha` times `penalty`, with W = diag(`weights`).
 
     Term t owns the coefficients `offsets[t]` to `offsets[t + 1]`. `tol` bounds the violation of
     optimality, relative to that of the constant model. A ridge fit may be given a `preconditioner`, which
     approximates the inverse Hessian up to scale; it then forms no matrix and returns no draws.
-    `progress` is called on each pass over the data.
+    `progress` is called on each pass over the data. `warn=False` is for callers that want only some steps.
     """
     weights, offsets = np.r_[0.0, weights[1:]], np.asarray(offsets)
     _check(loss, penalty, alpha, tol, max_iter, weights)
@@ -122,7 +123,7 @@ def solve(
 
     tol = tol or (RIDGE_TOL if penalty == "ridge" else SPARSE_TOL)
     found = solver.minimise(strength, c, tol, max_iter or MAX_ITER)
-    if not found.residual <= tol:
+    if warn and not found.residual <= tol:
         message = (
             f"The solver stopped after {found.n_iter} iterations at a residual of {found.residual:.1e}, "
             f"short of tol={tol:.1e}. Raise alpha, max_iter or tol, or lower the bandwidths."
