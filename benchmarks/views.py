@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import median
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 import anovalit as al
 from anovalit.datasets import friedman1
+from anovalit.plot.style import drawn
 from anovalit.views import basis_viewer, cutoff_explorer
 from anovalit.views.live import png
 from benchmarks.timing import arguments, best_of, duration, print_machine, print_table, timed
@@ -26,10 +26,8 @@ def tables(folder):
         yield "California housing", pd.read_csv(folder / "california_housing.csv")
 
 
-def drawn(plot, model, *more):
-    figure = Figure(layout="constrained")
-    plot(model, *more, ax=figure)
-    return png(figure)
+def rendered(plot, *arguments):
+    return png(drawn(plot, *arguments))
 
 
 def calls(model, X, folder):
@@ -38,8 +36,8 @@ def calls(model, X, folder):
     yield "`predict_interval`, 10,000 rows", partial(model.predict_interval, rows)
     yield "`sensitivity`, with intervals", model.sensitivity
     for name in ("importance", "effects", "interaction", "network", "spectrum"):
-        yield f"`plot.{name}`, rendered", partial(drawn, getattr(al.plot, name), model)
-    yield "`plot.explain`, rendered", partial(drawn, al.plot.explain, model, X.iloc[0])
+        yield f"`plot.{name}`, rendered", partial(rendered, getattr(al.plot, name), model)
+    yield "`plot.explain`, rendered", partial(rendered, al.plot.explain, model, X.iloc[0])
     yield "`explore`, to open", partial(al.explore, model)
     yield "`report`", partial(al.report, model, folder / "report.html")
     yield "`save`", partial(model.save, folder / "model.anovalit")
@@ -70,7 +68,8 @@ def responses(models):
     for name, model in models.items():
         tabs = al.explore(model).children[-1]
         widgets |= {
-            f"explorer, {name}: {title.lower()}": tab for title, tab in zip(tabs.titles, tabs.children)
+            f"explorer, {name}: {title.lower()}": tab
+            for title, tab in zip(tabs.titles[1:], tabs.children[1:])
         }
     for name, widget in widgets.items():
         times = [seconds for control in list(controls(widget))[:5] for seconds in moves(control)]

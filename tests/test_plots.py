@@ -155,10 +155,11 @@ def test_fifty_long_names_neither_overlap_nor_leave_the_figure():
         (al.plot.importance(model, top=None, ax=blank()), 50),
         (al.plot.importance(model, ax=blank()), 21),
         (al.plot.explain(model, X.iloc[0], ax=blank()), 15),
-        (al.plot.effects(model, ax=blank()), 12),
     ]
-    for view, count in views:
-        labels = [ax.xaxis.label for ax in view] if isinstance(view, np.ndarray) else view.get_yticklabels()
+    groups = [(ax.get_yticklabels(), count) for ax, count in views]
+    groups += [([ax.xaxis.label for ax in al.plot.effects(model, ax=blank())], 12)]
+    groups += [(al.plot.network(model, top=None, ax=blank()).texts, 50)]
+    for labels, count in groups:
         figure = labels[0].figure
         figure.draw_without_rendering()
         boxes = [label.get_window_extent() for label in labels]
@@ -193,6 +194,12 @@ def test_a_declared_distribution_is_shown_where_it_has_mass():
         ax.lines[1].get_xdata()[[0, -1]], stats.norm(0.1, 0.0161812).ppf([0.001, 0.999])
     )
     assert ax.get_xlabel() == "x0"
+
+
+def test_a_declared_count_is_shown_at_whole_numbers():
+    X = np.random.default_rng(0).poisson(30, (200, 1))
+    (ax,) = al.plot.effects(plain(distributions=stats.poisson(30)).fit(X, np.sqrt(X[:, 0])), ax=blank())
+    assert set(np.diff(ax.lines[1].get_xdata())) == {1}
 
 
 def test_no_interval_is_drawn_where_there_is_none():

@@ -60,7 +60,7 @@ def test_every_control_of_the_explorer_changes_one_picture(table, model):
     for control in controls:
         before = pictures(explorer)
         control.index = 0 if control.index == len(control.options) - 1 else len(control.options) - 1
-        assert len(pictures(explorer)) == 3 and sum(a != b for a, b in zip(before, pictures(explorer))) == 1
+        assert len(pictures(explorer)) == 4 and sum(a != b for a, b in zip(before, pictures(explorer))) == 1
 
 
 def test_the_explorers_row_ends_at_the_prediction(table, model):
@@ -72,8 +72,8 @@ def test_the_explorers_row_ends_at_the_prediction(table, model):
 def test_classes_are_chosen_in_the_explorer_and_all_reported(tmp_path):
     model = al.ANOVAClassifier(basis="legendre", order=1, bandwidths=(3,)).fit(*load_iris(return_X_y=True))
     explorer = al.explore(model)
-    before, explorer.children[1].value = pictures(explorer), 2
-    assert [a != b for a, b in zip(before, pictures(explorer))] == [True, False, True]
+    before, explorer.children[0].value = pictures(explorer), 2
+    assert [a != b for a, b in zip(before, pictures(explorer))] == [False, True, False, True]
     for label, count in [(None, 3), (1, 1)]:
         html = al.report(model, tmp_path / "report.html", label=label).read_text(encoding="utf-8")
         assert html.count("<h2>What each input does: class") == count
@@ -150,6 +150,7 @@ def widgets(browser, model, tmp_path_factory):
             time.sleep(0.1)
         page = browser.new_page(viewport={"width": 1200, "height": 1200})
         page.set_default_timeout(1000 * PATIENCE)
+        # Voila's page asks a public server for an icon font; the test stays on loopback.
         page.route(lambda url: not url.startswith(origin), lambda route: route.abort())
         page.goto(origin)
         yield page
@@ -173,6 +174,7 @@ def changes(widget, action):
 def test_the_explorer_answers_in_a_browser(widgets):
     explorer = widgets.locator(".explorer")
     slider = explorer.locator(".noUi-handle:visible").first
+    explorer.get_by_text("Terms", exact=True).click()
     assert changes(explorer, lambda: explorer.locator("select:visible").select_option(index=2))
     for tab in ("Active set", "One row"):
         explorer.get_by_text(tab, exact=True).click()

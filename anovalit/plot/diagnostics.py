@@ -83,7 +83,7 @@ def spectrum(
             lines += panel.plot(
                 x, np.where(values > floor, values, np.nan), "o-", markersize=3, linewidth=0.8
             )
-            labels.append(text + f" along {names[variable]}" * (len(term) > 1))
+            labels.append(text + f"\nalong {names[variable]}" * (len(term) > 1))
             if len(x) > 1 and np.isfinite(s):
                 slope = (x / x[0]) ** -s
                 height = np.exp(np.average(np.log(np.maximum(values, floor) / slope), weights=values))
@@ -102,8 +102,8 @@ def spectrum(
 def path(model: Model, *, top: int | None = 8, ax: Target = None) -> Array:
     "Two axes: the validation error against λ, and the norm of each term with the `top` largest named."
     check_top(top)
-    tried = model.path_
-    if tried is None:
+    tried, alpha = model.path_, model.alpha_
+    if tried is None or alpha is None:
         raise ValueError(
             "This model has no λ path, because no single λ was cross-validated. Leave alpha='auto', and set "
             "smoothness to a number or penalty to 'group_lasso' or 'l1'."
@@ -111,16 +111,16 @@ def path(model: Model, *, top: int | None = 8, ax: Target = None) -> Array:
     above, below = panels(ax, 2, (WIDTH, 2.3), across=1)
     above.plot(tried.alphas, tried.errors, ".-", color=BLUE)
     norms, terms = tried.norms[:, 1:], model.expansion_.terms
-    order = np.argsort(-norms[np.abs(tried.alphas - model.alpha_).argmin()], kind="stable")
+    order = np.argsort(-norms[np.abs(tried.alphas - alpha).argmin()], kind="stable")
     named, rest = order[:top], order[top or len(order) :]
     segments = [np.column_stack([tried.alphas, norms[:, k]]) for k in rest]
     below.add_collection(LineCollection(segments, colors=PALE, linewidths=0.7, zorder=0))
     legend(below, below.plot(tried.alphas, norms[:, named]), term_labels((terms[k] for k in named), 18))
     for panel, name in [(above, "error on rows left out"), (below, "norm of the coefficients")]:
-        panel.axvline(model.alpha_, color=GREY, linestyle="--", linewidth=1)
+        panel.axvline(alpha, color=GREY, linestyle="--", linewidth=1)
         panel.set(xscale="log", ylabel=name)
-    if np.nanmax(tried.errors) > 10 * np.nanmin(tried.errors) > 0:
+    if np.nanmax(tried.errors) > 100 * np.nanmin(tried.errors) > 0:
         above.set_yscale("log")
     below.set(xlabel="λ", xlim=above.get_xlim())
-    caption(above, f"chosen: λ = {model.alpha_:.3g}")
+    caption(above, f"chosen: λ = {alpha:.3g}")
     return np.array([above, below])

@@ -7,6 +7,7 @@ __all__ = ['MOST_LEVELS', 'FEW_VALUES', 'LEVEL_LENGTH', 'LINE_LENGTH', 'TAIL', '
 
 # %% ../../nbs/api/plot/scales.ipynb #56b6a3fe
 from dataclasses import dataclass
+from math import ceil
 from textwrap import fill
 
 import numpy as np
@@ -15,6 +16,7 @@ from matplotlib.axis import Axis
 
 from ..arrays import Floats
 from ..inputs.columns import Column
+from ..inputs.marginals import is_discrete
 from .style import escape, number, shorten, title
 
 # %% ../../nbs/api/plot/scales.ipynb #7d0d1dd8
@@ -82,9 +84,8 @@ class Scale:
             return cls(column, points[shown], edges[:-1] + 0.5, edges, masses[shown], continuous=False)
         low, high = extent(column)
         values = points[(points >= low) & (points <= high)]
-        continuous = len(values) > FEW_VALUES
-        if continuous:
-            values = np.linspace(low, high, cells)
+        continuous = len(values) > FEW_VALUES and not is_discrete(column.distribution)
+        values = np.linspace(low, high, cells) if continuous else values[:: ceil(len(values) / cells)]
         margin = np.diff(values).min() / 2 if len(values) > 1 else max(0.5, abs(low) / 2)
         edges = np.r_[values[0] - margin, (values[1:] + values[:-1]) / 2, values[-1] + margin]
         if continuous and column.distribution is not None:

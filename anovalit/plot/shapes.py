@@ -9,6 +9,7 @@ __all__ = ['CURVE_CELLS', 'SURFACE_CELLS', 'DENSITY_BARS', 'LATTICE', 'DENSITY_H
 # %% ../../nbs/api/plot/shapes.ipynb #20cb40ac
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import combinations, product
+from textwrap import fill
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from matplotlib.ticker import MaxNLocator
 from ..arrays import Array, Floats
 from ..interpret.effects import effect
 from .models import CONSTANT, Model, check_top, positions, ranked_inputs, ranked_terms, units
-from .scales import Scale, describe, typical
+from .scales import LINE_LENGTH, Scale, describe, typical
 from .style import BLUE, GREY, PALE, WIDTH, Target, caption, literal, notice, panels, title
 
 # %% ../../nbs/api/plot/shapes.ipynb #bdd1a6c4
@@ -53,6 +54,7 @@ def effects(
     scales = [Scale.of(model.columns_[j], CURVE_CELLS) for j in chosen]
     across = 2 if len(chosen) == 4 else min(3, len(chosen))
     height = 3 if across == 1 else 2.6 if any(scale.column.kind == "category" for scale in scales) else 2.1
+    height += 0.4 * any(len(title(scale.column.name)) > LINE_LENGTH for scale in scales)
     axes = panels(ax, len(chosen), (min(4.8, 1.15 * WIDTH / across), height), across)
     curves = [effect(model.fit_, (j,), [s.grid], level, output) for j, s in zip(chosen, scales)]
     low, high = _limits(curves)
@@ -71,8 +73,7 @@ def effects(
 
 
 def _heading(model: Model, label: Hashable | None, wrap: bool = False) -> str:
-    name = literal(units(model, label))
-    return "effect on" + ("\n" if wrap and len(name) > 10 else " ") + name
+    return fill(f"effect on {literal(units(model, label), 40)}", 20 if wrap else 40)
 
 
 Curve = tuple[Floats, Floats | None, Floats | None]
@@ -116,7 +117,7 @@ def _bars(scale: Scale) -> tuple[Floats, Floats, Floats]:
 
 
 def _density(ax: Axes, scale: Scale) -> None:
-    "The missing value's bar has the right area beside a histogram, and the right height beside single values."
+    "The missing value's bar is true in area beside a histogram, and in height beside single values."
     centres, widths, heights = _bars(scale)
     if scale.missing:
         width = np.ptp(scale.missing_edges) * 0.7

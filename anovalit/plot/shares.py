@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
-from matplotlib.ticker import PercentFormatter
 
+from ..arrays import Floats
 from ..interpret.result import Sensitivity
 from .models import CONSTANT, Model, check_top, term_labels
 from anovalit.plot.style import (
@@ -22,7 +22,6 @@ from anovalit.plot.style import (
     GREY,
     INK,
     ORANGE,
-    PALE,
     ROW,
     Target,
     canvas,
@@ -52,7 +51,7 @@ def importance(
     label: Hashable | None = None,
     ax: Target = None,
 ) -> Axes:
-    "Shares of the variance with their intervals. All but the `top` largest are summed in a last bar."
+    "Shares of the variance with their intervals. All but the `top` largest are summed in a last row."
     if by not in ("variables", "terms", "groups"):
         raise ValueError(f"by is 'variables', 'terms' or 'groups', not {by!r}.")
     check_top(top)
@@ -66,7 +65,7 @@ def importance(
     shown, rest = table.iloc[:top], table.iloc[top or len(table) :]
     labels = term_labels(shown["term"]) if by == "terms" else shorten(map(title, shown.index))
     labels += [f"{len(rest):,} more"] * bool(len(rest))
-    panel = canvas(ax, 1.3 + ROW * max(len(labels), 4))
+    panel = canvas(ax, 1.3 + ROW * len(labels))
     rows = np.arange(len(shown))
     panel.barh(
         rows,
@@ -77,7 +76,7 @@ def importance(
         label="Sobol index" if by == "terms" else "Shapley effect",
     )
     if len(rest):
-        panel.barh(len(shown), rest[share].sum(), 0.7, color=PALE)
+        panel.text(0, len(shown), f" {rest[share].sum():.1%} together", va="center", fontsize="small")
     if indices.level is not None:
         ends = shown[f"{share}_low"], shown[f"{share}_high"]
         panel.hlines(rows, *ends, color=INK, linewidth=1.3, label=f"{100 * indices.level:g}% interval")
@@ -87,17 +86,24 @@ def importance(
         panel.plot(shown["total"], rows + 0.2, "^", color=ORANGE, label="total", **marks)
     label_rows(panel, labels)
     panel.set(xlim=(0, None), xlabel="share of the model's variance")
-    panel.xaxis.set_major_formatter(PercentFormatter(1))
-    panel.legend(loc="best" if len(rest) else "lower right", fontsize="small", frameon=False)
+    panel.xaxis.set_major_formatter(lambda value, _: f"{100 * value:.4g}%")
+    spacing: dict[str, Any] = {
+        "borderaxespad": 4,
+        "columnspacing": 1,
+        "handlelength": 1.2,
+        "handletextpad": 0.4,
+    }
+    panel.legend(
+        loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, fontsize="small", frameon=False, **spacing
+    )
     caption(panel, _footing(indices, of_terms=by == "terms"))
     return panel
 
 
 def _footing(indices: Sensitivity, of_terms: bool) -> str:
+    missed = f"{indices.unexplained:.1%}" if indices.unexplained >= 0.001 else "under 0.1%"
     dependent = "as if the inputs were independent" if of_terms else "dependent inputs, as in the data"
-    return (
-        f"{'independent inputs' if indices.independent else dependent}; {indices.unexplained:.1%} unexplained"
-    )
+    return f"{'independent inputs' if indices.independent else dependent}; {missed} unexplained"
 
 # %% ../../nbs/api/plot/shares.ipynb #5dea194f
 LARGEST_DISC, WIDEST_LINE = 700, 9  # in square points and points
@@ -121,21 +127,26 @@ def network(
         return notice(ax, f"No term has more than {100 * threshold:.3g}% of the variance.")
     totals = active.explode("term").groupby("term", sort=False)["sobol"].sum().sort_values(ascending=False)
     names = list(totals.index[:top])
-    angles = np.pi / 2 - 2 * np.pi * (np.arange(len(names)) + 0.5) / len(names)
-    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    circle = _ring(len(names))
     places, shares = dict(zip(names, circle)), dict(zip(active["term"], active["sobol"]))
     links = {term: share for term, share in shares.items() if len(term) > 1 and set(term) <= set(names)}
-    panel = canvas(ax, max(3.8, len(names) / 5))
+    panel = canvas(ax, max(3.4, 0.6 + 0.2 * len(names)))
     _links(panel, links, places)
     mains = np.array([shares.get((name,), 0) for name in names])
-    largest = LARGEST_DISC * min(1, 12 / len(names)) ** 2
-    areas = np.maximum(largest * mains / max(shares.values()), 12)
-    panel.scatter(
-        circle[:, 0], circle[:, 1], s=areas, c=np.where(mains > 0, BLUE, "white"), edgecolors=BLUE, zorder=3
-    )
-    for text, place, area, main in zip(shorten(map(title, names), 22), circle, areas, mains):
-        _name(panel, escape(text) + f" {main:.1%}" * bool(main), place, area, radial=len(names) > 14)
-    panel.set(xlim=(-2.3, 2.3), ylim=(-1.4, 1.4) if len(names) <= 14 else (-2.3, 2.3), aspect="equal")
+    areas = np.maximum(LARGEST_DISC * mains / max(shares.values()), 12)
+    colours = np.where(mains > 0, BLUE, "white")
+    panel.scatter(circle[:, 0], circle[:, 1], s=areas, c=colours, edgecolors=BLUE, zorder=3, clip_on=False)
+    for text, (x, y), area, main in zip(shorten(map(title, names), 22), circle, areas, mains):
+        panel.annotate(
+            escape(text) + f"  {main:.1%}" * bool(main),
+            (x, y),
+            (np.sign(x) * (np.sqrt(area) / 2 + 5), 0),
+            textcoords="offset points",
+            ha="left" if x > 0 else "right",
+            va="center",
+            fontsize="small",
+        )
+    panel.set(xlim=(-2.6, 2.6), ylim=(-1.15, 1.1))
     panel.set_axis_off()
     hidden = f"; {len(totals) - len(names)} more inputs not shown" * (len(totals) > len(names))
     footing = "" if indices.independent else ", as if the inputs were independent"
@@ -150,7 +161,10 @@ def _links(ax: Axes, links: dict[tuple[Hashable, ...], float], places: dict[Hash
     segments, widths, colours = [], [], []
     for term, share in links.items():
         ends = np.array([places[name] for name in term])
-        width, hub = max(0.5, WIDEST_LINE * share / strongest), ends.mean(axis=0)
+        width = max(0.5, WIDEST_LINE * share / strongest)
+        hub = np.average(
+            ends, axis=0, weights=np.linspace(1, 2, len(term))
+        )  # the mean would often lie on a line
         parts = [ends] if len(term) == 2 else [np.array([hub, end]) for end in ends]
         segments += parts
         widths += [width] * len(parts)
@@ -164,18 +178,8 @@ def _links(ax: Axes, links: dict[tuple[Hashable, ...], float], places: dict[Hash
     ax.legend([key], [f"{100 * strongest:.2g}%"], loc="lower right", fontsize="small", frameon=False)
 
 
-def _name(ax: Axes, text: str, place: Any, area: float, radial: bool) -> None:
-    "Write outside the circle: level, or along the radius where level names would collide."
-    left, below = place[0] < 0, abs(place[0]) < 0.01 and not radial
-    turn = np.degrees(np.arctan2(place[1], place[0])) + 180 * left if radial else 0
-    ax.annotate(
-        text,
-        tuple(place),
-        tuple(place * (np.sqrt(area) / 2 + 5)),
-        textcoords="offset points",
-        ha="center" if below else "right" if left else "left",
-        va="top" if below else "center",
-        rotation=turn,
-        rotation_mode="anchor",
-        fontsize="small",
-    )
+def _ring(count: int) -> Floats:
+    "Points clockwise on a circle, evenly spaced in height so that each name has a line to itself."
+    right, left = (1 - (2 * np.arange(k) + 1) / max(k, 1) for k in (count - count // 2, count // 2))
+    heights = np.r_[right, -left]
+    return np.column_stack([np.repeat([1, -1], [len(right), len(left)]) * np.sqrt(1 - heights**2), heights])

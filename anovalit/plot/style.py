@@ -4,11 +4,11 @@
 
 # %% auto #0
 __all__ = ['BLUE', 'ORANGE', 'INK', 'GREY', 'PALE', 'WIDTH', 'ROW', 'NAME_LENGTH', 'Target', 'shorten', 'escape', 'literal',
-           'title', 'number', 'panels', 'canvas', 'notice', 'caption', 'legend', 'label_rows']
+           'title', 'number', 'panels', 'canvas', 'drawn', 'notice', 'caption', 'legend', 'label_rows']
 
 # %% ../../nbs/api/plot/style.ipynb #5aa59d6b
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from math import ceil
 from os.path import commonprefix
 from typing import Any
@@ -97,6 +97,13 @@ def canvas(ax: Target, height: float = 3.6, width: float = WIDTH) -> Axes:
     return panels(ax, 1, (width, height))[0]
 
 
+def drawn(plot: Callable[..., object], *arguments: Any, **options: Any) -> Figure:
+    "A plot on a figure of its own, which `pyplot` does not know."
+    figure = Figure(layout="constrained")
+    plot(*arguments, ax=figure, **options)
+    return figure
+
+
 def notice(ax: Target, message: str) -> Axes:
     "A sentence in place of a plot that has nothing to show."
     panel = canvas(ax, height=1)
@@ -107,7 +114,7 @@ def notice(ax: Target, message: str) -> Axes:
 
 def caption(ax: Axes, text: str) -> None:
     "A remark above the plot, at its right, where long labels cannot push it off the figure."
-    ax.set_title(text, loc="right", fontsize="small", color="#555555")
+    ax.set_title(text, loc="right", y=1, fontsize="small", color="#555555")
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:

@@ -6,20 +6,38 @@
 __all__ = ['png', 'live', 'stack']
 
 # %% ../../nbs/api/views/live.ipynb #ea05f7a4
-from collections.abc import Callable, Mapping
+import gc
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from html import escape
 from io import BytesIO
 from typing import Any
 
 import ipywidgets
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 # %% ../../nbs/api/views/live.ipynb #e727f203
 def png(figure: Figure) -> bytes:
     "The figure as a picture, barely compressed: a widget is short of time, not of bytes."
     buffer = BytesIO()
-    figure.savefig(buffer, format="png", dpi=100, pil_kwargs={"compress_level": 1})
+    FigureCanvasAgg(figure).print_png(buffer, pil_kwargs={"compress_level": 1})  # savefig would draw twice
     return buffer.getvalue()
+
+
+@contextmanager
+def _young() -> Iterator[None]:
+    """Hold off the garbage collector, so that a figure dies young.
+
+    Otherwise its thousands of objects age, and every twentieth move pays for a sweep of the whole process.
+    """
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def live(draw: Callable[..., Figure], controls: Mapping[str, Any]) -> ipywidgets.VBox:
@@ -29,7 +47,8 @@ def live(draw: Callable[..., Figure], controls: Mapping[str, Any]) -> ipywidgets
 
     def update(_: object = None) -> None:
         try:
-            image.value = png(draw(**{name: control.value for name, control in controls.items()}))
+            with _young():
+                image.value = png(draw(**{name: control.value for name, control in controls.items()}))
             message.value, image.layout.display = "", None
         except ValueError as error:
             message.value, image.layout.display = escape(str(error)), "none"

@@ -6,6 +6,7 @@
 __all__ = ['MOST_EFFECTS', 'MOST_SURFACES', 'MOST_TERMS', 'SMALLEST_SURFACE', 'MOST_CLASSES', 'TEMPLATE', 'report']
 
 # %% ../../nbs/api/views/reports.ipynb #2e1fa972
+import warnings
 from base64 import b64encode
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
@@ -17,7 +18,6 @@ import numpy as np
 import pandas as pd
 from jinja2 import Environment, StrictUndefined
 from matplotlib import rc_context
-from matplotlib.figure import Figure
 
 from .. import plot
 from ..atomic import FilePath, replacing
@@ -25,7 +25,7 @@ from ..inputs.columns import Column
 from ..interpret.result import Sensitivity
 from ..plot.models import Model, class_labels, ranked_inputs, ranked_terms, term_labels, units
 from ..plot.scales import describe
-from ..plot.style import title
+from ..plot.style import drawn, title
 
 # %% ../../nbs/api/views/reports.ipynb #9e219736
 MOST_EFFECTS, MOST_SURFACES, MOST_TERMS = 24, 4, 30  # a report is read, not searched
@@ -91,9 +91,9 @@ class _Section:
 
 def _picture(draw: Callable[..., object], *arguments: Any, **options: Any) -> str:
     "A plot as a data address. Its text stays text, so the browser's fonts draw any script."
-    figure, buffer = Figure(layout="constrained"), BytesIO()
-    draw(*arguments, ax=figure, **options)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "anovalit"}):
+    figure, buffer = drawn(draw, *arguments, **options), BytesIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "anovalit"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")
         figure.savefig(buffer, format="svg", dpi=150, metadata={"Date": None})
     return "data:image/svg+xml;base64," + b64encode(buffer.getvalue()).decode()
 

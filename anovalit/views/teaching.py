@@ -70,7 +70,7 @@ def basis_viewer(bases: Sequence[BasisLike] | None = None) -> ipywidgets.VBox:
 # %% ../../nbs/api/views/teaching.ipynb #d35123ec
 HIGHEST = 32  # the target's highest frequency
 LARGEST_CUTOFF = 20  # leaves a tail in sight
-SIZES = (30, 100, 300, 1000, 3000, 10_000, 30_000)  # the largest is still fitted in a blink
+SIZES = (30, 100, 300, 1000, 3000, 10_000)  # the largest is still fitted in a blink
 NOISE = 0.5
 
 
