@@ -8,6 +8,7 @@ __all__ = ['JITTER', 'NEW_DIRECTION', 'EXACT_PLAYERS', 'ORDERS', 'PSEUDO_ROWS', 
 
 # %% ../../nbs/api/interpret/joint.ipynb #8ff36c9e
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 from scipy import linalg, special
@@ -126,11 +127,15 @@ def _sampled(game: Game, players: Ints) -> Floats:
     return figures
 
 
-def joint_indices(covariances: Covariances, owners: Ints, label: int | None) -> tuple[Floats, Floats | None]:
+@lru_cache(maxsize=4)  # a report asks for the same figures several times
+def joint_indices(
+    covariances: Covariances, teams: tuple[int, ...], label: int | None
+) -> tuple[Floats, Floats | None]:
     """First-order, total and Shapley effects, with shape (3, players), and their standard errors.
 
-    `owners` gives each input's player. Without posterior draws there are no standard errors.
+    `teams` gives each input's player. Without posterior draws there are no standard errors.
     """
+    owners = np.array(teams)
     game, count = Game.of(covariances, owners, label), int(owners.max()) + 1
     needed = np.isin(covariances.twins, covariances.twins[covariances.variables[covariances.variables >= 0]])
     players = np.unique(owners[needed])

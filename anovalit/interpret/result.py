@@ -13,7 +13,7 @@ from textwrap import fill
 import pandas as pd
 
 # %% ../../nbs/api/interpret/result.ipynb #6fc58264
-SHOWN = 20  # rows of each table in the display
+SHOWN = 15  # rows of each table in the display
 
 
 def _readable(table: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
@@ -48,7 +48,8 @@ class Sensitivity:
         "What the figures mean and how far to trust them, in plain sentences."
         if not self.variance:
             return self.meaning
-        missed = f"The model leaves {self.unexplained:.1%} of the target's variance unexplained."
+        share = f"{self.unexplained:.1%}" if self.unexplained >= 0.001 else "less than 0.1%"
+        missed = f"The model leaves {share} of the target's variance unexplained."
         if self.level is None:
             return f"{self.meaning} {missed} This fit has no posterior, so there are no intervals."
         return f"{self.meaning} {missed} Intervals are at the {100 * self.level:g}% level."

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MARGIN', 'OUTSIDE', 'OUTSIDE_ROWS', 'OUTSIDE_MOST', 'SHARES', 'ROUNDING', 'Columns', 'other_marginal', 'group_owners',
-           'left_out', 'hidden_variances', 'sensitivity']
+           'sensitivity']
 
 # %% ../../nbs/api/interpret/sensitivity.ipynb #8a9ba1cb
 from collections.abc import Hashable, Mapping, Sequence
@@ -14,10 +14,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats, Ints
+from ..arrays import Floats, Ints
 from ..inputs.axes import Axis
 from ..inputs.marginals import Marginal
-from .effects import centre, centring_of, check_level, half_width
+from .effects import check_level
+from .intervals import Hidden, from_draws, from_errors
 from .joint import joint_indices
 from .result import Sensitivity
 from .sobol import player_indices, proportions, ranking, term_variances
@@ -68,55 +69,14 @@ def group_owners(groups: Mapping[Hashable, Sequence[int]], names: Sequence[Hasha
     return owners
 
 # %% ../../nbs/api/interpret/sensitivity.ipynb #abad3ab8
-def left_out(fit: Fit) -> Array:
-    "A mask of the inputs that vary in the data but have no term."
-    unused = centre(fit).layout.bandwidths(len(fit.axes)) == 1
-    marginals = [axis.column.marginal for axis in fit.axes]
-    return np.asarray(unused & [len(marginal.points) + bool(marginal.missing) > 1 for marginal in marginals])
-
-
-def hidden_variances(fit: Fit, inputs: int, rows: float, level: float, label: int | None) -> Floats:
-    "How much variance one of these many left-out `inputs` may have, and how much all of them."
-    if fit.draws is None or not inputs:
-        return np.zeros(2)
-    draws = fit.draws if label is None else fit.draws[:, label]
-    chance = np.sum((centring_of(fit).matrix[[0]] @ draws.reshape(len(draws), -1)) ** 2) / draws.shape[-1]
-    reach = (np.sqrt(2 * np.log(inputs)) + half_width(np.ones(1), level)[0]) ** 2
-    return np.asarray(chance * np.minimum([reach, reach + inputs - 1], rows))
-
-# %% ../../nbs/api/interpret/sensitivity.ipynb #7fa8e6be
-SHARES = ("first_order", "total", "shapley")
+SHARES = ("first_order", "total", "shapley", "ranking")
 ROUNDING = 8 * np.finfo(float).eps  # a spread this small, relative to the mean, is no spread
 Columns = dict[str, Floats]
 
 
-def _from_draws(name: str, figures: Floats, level: float) -> Columns:
-    "A column, and its interval if `figures` has draws after the estimate."
-    value = figures[:, 0]
-    if figures.shape[1] == 1:
-        return {name: value}
-    low, high = np.quantile(figures[:, 1:], [(1 - level) / 2, (1 + level) / 2], axis=1).reshape(2, -1)
-    return {name: value, f"{name}_low": np.minimum(low, value), f"{name}_high": np.maximum(high, value)}
-
-
-def _from_errors(name: str, value: Floats, errors: Floats | None, level: float) -> Columns:
-    "A column of shares, and its normal interval if there are standard errors."
-    if errors is None:
-        return {name: value}
-    half = half_width(errors, level)
-    return {
-        name: value,
-        f"{name}_low": np.maximum(value - half, 0),
-        f"{name}_high": np.minimum(value + half, 1),
-    }
-
-
-def _widened(columns: Columns, down: float, up: Floats) -> Columns:
-    "Intervals of shares, with their ends moved by these fractions of the way to 0 and to 1."
-    if len(columns) == 1:
-        return columns
-    value, low, high = columns.values()
-    return dict(zip(columns, (value, low * (1 - down), high + up * (1 - high))))
+def _columns(name: str, figures: Floats) -> Columns:
+    "The estimate, and the ends of its interval if `figures` has them."
+    return dict(zip((name, f"{name}_low", f"{name}_high"), figures))
 
 
 def _table(parts: Sequence[Mapping[str, Any]], labels: Sequence[Hashable], title: str) -> pd.DataFrame:
@@ -181,29 +141,24 @@ def sensitivity(
     sobol = proportions(variances)
     ranks = ranking(terms, sobol, expansion.layout.terms[1:], len(names))
 
-    unused = left_out(fit)
-    hidden = hidden_variances(fit, int(unused.sum()), summary.joint.rows, level, label)
-    one, together = hidden / ((hidden + variance) if variance else 1)
+    hidden = Hidden.of(fit, variance, summary.joint.rows, level, label)
 
     def players(owners: Ints, labels: Sequence[Hashable], title: str) -> pd.DataFrame:
         if independent or constant:
-            parts = [_from_draws(*pair, level) for pair in zip(SHARES, player_indices(terms, sobol, owners))]
+            figures = from_draws(player_indices(terms, sobol, owners), level)
         else:
-            values, errors = joint_indices(summary.joint, owners, label)
-            parts = [
-                _from_errors(*row, level)
-                for row in zip(SHARES, values, [None] * 3 if errors is None else errors)
-            ]
+            figures = from_errors(*joint_indices(summary.joint, tuple(owners), label), level)
         summed = np.zeros((owners.max() + 1, ranks.shape[1]))
         np.add.at(summed, owners, ranks)
-        parts.append(_from_draws("ranking", summed, level))
-        reach = one * (np.bincount(owners, unused) > 0)
-        return _table([_widened(part, together, reach) for part in parts], labels, title)
+        figures = np.concatenate([figures, from_draws(summed[None], level)], axis=1)
+        gains = [np.bincount(owners, mask) > 0 for mask in (hidden.unused, *[hidden.varying] * 3)]
+        widened = hidden.widen(figures, np.array(gains))
+        return _table([_columns(name, widened[:, k]) for k, name in enumerate(SHARES)], labels, title)
 
     named = [expansion.named(term) for term in terms]
     described: dict[str, Any] = {"term": named, "order": np.array([len(term) for term in terms], int)}
-    shares = _widened(_from_draws("sobol", sobol, level), together, np.zeros(len(terms)))
-    figures = [described, _from_draws("variance", variances, level), shares]
+    shares = hidden.widen(from_draws(sobol, level), np.zeros(len(terms), bool))
+    figures = [described, _columns("variance", from_draws(variances, level)), _columns("sobol", shares)]
     return Sensitivity(
         terms=_table(figures, [term_label(term) for term in named], "label"),
         variables=players(np.arange(len(names)), names, "input"),

@@ -60,7 +60,7 @@ class Summary:
     cells: Floats  # per pair, the share of the rows in each cell, padded with zeros
 
     def occupancy(self, i: int, j: int) -> tuple[Floats, Floats, Floats] | None:
-        """The bin edges of two inputs and the share of the rows in each cell, or None if they do not interact.
+        """The bin edges of two inputs and each cell's share of the rows, or None if they do not interact.
 
         Edges are in encoded units, and a bin holds its lower edge. The shares have a last row and a last
         column beyond the bins, for the missing value.
