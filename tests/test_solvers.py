@@ -171,6 +171,15 @@ def test_few_rows(n, loss, penalty):
     assert np.isfinite(fit(F, y, loss=loss, penalty=penalty, weights=W).coefficients).all()
 
 
+@pytest.mark.parametrize("penalty", PENALTIES)
+@pytest.mark.parametrize("loss", LOSSES[:4])
+@pytest.mark.parametrize("size", [1, 25])
+def test_constant_model_that_is_optimal_but_for_rounding(size, loss, penalty, route):
+    A, y = np.tile(problem(n=50)[1][:, :size], (3, 1)), np.repeat([1.0, 1, -1], 50)
+    found = fit(A, y, "auto" if size == 1 else 0, loss=loss, penalty=penalty)
+    assert found.n_iter == 1 and np.allclose(found.coefficients[1:], 0)
+
+
 @pytest.mark.parametrize("n", [12, 150])
 def test_no_penalty_gives_the_least_norm(n):
     _, A, y, W = problem(n=n)

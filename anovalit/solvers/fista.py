@@ -80,8 +80,7 @@ class Sparse:
     @cached_property
     def reference(self) -> float:
         "The size of the gradient at the constant model."
-        gradient = self.risk.at_null[1]
-        return float(inner(gradient, gradient / per_row(self.metric, gradient)) ** 0.5)
+        return self.risk.relative_to(lambda gradient: gradient / per_row(self.metric, gradient))
 
     def largest_alpha(self) -> float:
         "The least λ at which the constant model is the minimiser."

@@ -63,6 +63,16 @@ class Ridge:
         "A λ that shrinks even the best determined coefficient to a few percent."
         return 16 * float((self.diagonal[1:] / self.weights[1:] ** 2).max(initial=0))
 
+    @cached_property
+    def _given(self) -> Map | None:
+        "`preconditioner`, scaled to invert the risk's Hessian along the first direction of descent."
+        given, gradient = self.preconditioner, self.risk.at_null[1]
+        if given is None or not gradient.any():
+            return given
+        step = given(gradient)
+        scale = inner(gradient, step) / (inner(step, self.risk.hessian(self.risk.null)(step)) or 1)
+        return lambda gradient: scale * given(gradient)
+
     def scaling(self, alpha: float, diagonal: Floats) -> Floats:
         "The inverse of `diagonal` plus the penalty's curvature; 0 for a column of zeros."
         diagonal = diagonal + 2 * alpha * self.weights**2
@@ -112,15 +122,14 @@ class Ridge:
         return Iterate(c, n_iter, residual)
 
     def _relative(self, gradient: Array, precondition: Map) -> float:
-        null = self.risk.at_null[1]
-        reference = inner(null, precondition(null))
-        reference = reference if reference > 0 else 1.0
-        return float(np.sqrt(abs(inner(gradient, precondition(gradient))) / reference))
+        return float(np.sqrt(abs(inner(gradient, precondition(gradient))))) / self.risk.relative_to(
+            precondition
+        )
 
     def _preconditioner(self, alpha: float, c: Array) -> tuple[Map, float]:
         "The preconditioner for the next step, and the passes after which a new factor would pay."
-        if self.preconditioner is not None:
-            return self.preconditioner, np.inf
+        if self._given is not None:
+            return self._given, np.inf
         cost = self.risk.matrix_cost
         life = max(cost, STALE_PASSES)
         if self.factor is not None and self.risk.loss.quadratic and self.factored == alpha:
