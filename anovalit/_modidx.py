@@ -1184,6 +1184,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                       'anovalit/storage/codec.py'),
                                         'anovalit.storage.codec._Encoder.array': ( 'api/storage/codec.html#_encoder.array',
                                                                                    'anovalit/storage/codec.py'),
+                                        'anovalit.storage.codec._Encoder.distribution': ( 'api/storage/codec.html#_encoder.distribution',
+                                                                                          'anovalit/storage/codec.py'),
                                         'anovalit.storage.codec._Encoder.fields': ( 'api/storage/codec.html#_encoder.fields',
                                                                                     'anovalit/storage/codec.py'),
                                         'anovalit.storage.codec._Encoder.object': ( 'api/storage/codec.html#_encoder.object',

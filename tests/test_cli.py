@@ -71,7 +71,7 @@ def test_a_spreadsheet_export_gives_the_same_fit(run, table):
 def test_levels_that_look_like_numbers_stay_levels(run, model):
     Path("new.csv").write_text("id,plot,dose,note\n0042,007,0.5,1%\n")
     identifier, prediction = run("predict model new.csv --keep id").split()[1].split(",")
-    assert identifier == "0042" and abs(float(prediction) - 2.5) < 0.15
+    assert identifier == '"0042"' and abs(float(prediction) - 2.5) < 0.15
 
 
 def test_classes_are_written_as_text(run, table):

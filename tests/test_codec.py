@@ -95,6 +95,12 @@ def test_distributions(path, frozen):
     np.testing.assert_array_equal(round_trip(frozen, path).ppf([0.1, 0.7]), frozen.ppf([0.1, 0.7]))
 
 
+def test_finite_and_unfrozen_distributions(path):
+    finite = stats.rv_discrete(values=([1, 5], [0.25, 0.75]))
+    means = [back.mean() for back in round_trip([finite, finite(loc=1), stats.expon], path)]
+    assert means == [4, 5, 1]
+
+
 def test_every_installed_basis_keeps_its_name(path):
     bases = [get_basis(name) for name in available_bases()]
     assert repr(round_trip(bases, path)) == repr(bases)

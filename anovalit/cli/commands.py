@@ -40,7 +40,7 @@ def _check_outputs(inputs: Sequence[Path], *destinations: Path | None) -> None:
 def _write_report(model: Any, path: Path | None) -> None:
     if path is not None:
         al.report(model, path)
-        print(f"Wrote the report to {path}")
+        print(f"\nWrote the report to {path}")
 
 # %% ../../nbs/api/cli/commands.ipynb #554bdd08
 def _demo(arguments: argparse.Namespace) -> None:
@@ -86,7 +86,7 @@ def _fit(arguments: argparse.Namespace) -> None:
     print(f"{task.capitalize()} of {y.name!r} on {X.shape[1]} inputs, from {len(X)} rows.\n")
     print(model.sensitivity())
     if arguments.model is not None:
-        print(f"Wrote the model to {arguments.model}")
+        print(f"\nWrote the model to {arguments.model}")
     _write_report(model, arguments.report)
 
 

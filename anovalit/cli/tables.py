@@ -177,5 +177,6 @@ def write_table(table: pd.DataFrame, file: BinaryIO, suffix: str = ".csv") -> No
     words = table.select_dtypes(exclude=["number", "bool", "datetime"])
     safe = table.assign(**{name: cells.astype(object).map(_inert) for name, cells in words.items()})
     compression = "gzip" if suffix == ".gz" else None
-    # With CRLF as the line's end, a cell that holds either character is quoted.
-    safe.rename(columns=_inert).to_csv(file, index=False, lineterminator="\r\n", compression=compression)
+    safe.rename(columns=_inert).to_csv(
+        file, index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC, compression=compression
+    )

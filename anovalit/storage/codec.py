@@ -58,6 +58,9 @@ _SMALL: dict[str, tuple[type, Callable[[Any], Sequence[Any]], Callable[..., Any]
 _ARRAY_KINDS = "biufcmMSU"  # the dtypes whose bytes are values, not pointers
 
 # %% ../../nbs/api/storage/codec.ipynb #7dcc61f5
+_FINITE = type(stats.rv_discrete(values=([0], [1])))
+
+
 def _family(name: str) -> Any:
     family = vars(stats).get(name)
     return family if isinstance(family, stats.rv_continuous | stats.rv_discrete) else None
@@ -132,8 +135,8 @@ class _Encoder:
     def object(self, value: Any) -> list[Any]:
         if isinstance(value, np.ndarray):
             return self.array(value)
-        if isinstance(getattr(value, "dist", None), stats.rv_continuous | stats.rv_discrete):
-            return ["distribution", _family_name(value), self.value(value.args), self.value(value.kwds)]
+        if isinstance(getattr(value, "dist", value), stats.rv_continuous | stats.rv_discrete):
+            return self.distribution(value if hasattr(value, "dist") else value.freeze())
         if type(value) in self.names:
             return ["record", self.names[type(value)], self.fields(value)]
         if isinstance(value, Basis):
@@ -143,6 +146,12 @@ class _Encoder:
             return ["basis", self.entries[key], self.fields(value)]
         kind = "dataclass" if is_dataclass(value) else "type"
         raise TypeError(f"A model file cannot hold a value of the {kind} {type(value).__name__}: {value!r}.")
+
+    def distribution(self, frozen: Any) -> list[Any]:
+        parameters = [self.value(frozen.args), self.value(frozen.kwds)]
+        if type(frozen.dist) is _FINITE:
+            return ["finite", self.value((frozen.dist.xk, frozen.dist.pk)), *parameters]
+        return ["distribution", _family_name(frozen), *parameters]
 
     def fields(self, value: Any) -> dict[str, Any]:
         return {name: self.value(item) for name, item in _state(value).items()}
@@ -186,6 +195,9 @@ class _Decoder:
                 return np.fromiter(self.value(items), object, len(items)).reshape(shape)
             case ["distribution", str(name), arguments, keywords] if _family(name) is not None:
                 return _family(name)(*self.value(arguments), **self.value(keywords))
+            case ["finite", values, arguments, keywords]:
+                family = stats.rv_discrete(values=self.value(values))
+                return family(*self.value(arguments), **self.value(keywords))
             case ["record" | "basis" as tag, str(name), dict(state)]:
                 kind = self.types[name] if tag == "record" else _basis_class(name)
                 return kind(**{field: self.value(item) for field, item in state.items()})
