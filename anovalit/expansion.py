@@ -9,6 +9,7 @@ __all__ = ['Names', 'Expansion']
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from .arrays import Array, Floats, Ints
 from .bases.base import Basis
 from .bases.centred import Centred
 from .bases.rules import WAVES
-from .measures import Decomposition, centring
+from .measures import Decomposition, centring, own_gram
 from .terms import Layout, Term
 from .transforms.embedding import embed
 from .transforms.grouped import GroupedTransform, Plan
@@ -51,14 +52,22 @@ class Expansion:
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     @cached_property
-    def _plans(self) -> dict[int | None, Plan]:
+    def _plans(self) -> dict[tuple[int | None, bool], Plan]:
         return {}
+
+    @cached_property
+    def _bare_bases(self) -> tuple[Basis, ...] | None:
+        "Centring by zero matters only at NaN. Without it, the fast engines recognise a basis again."
+        bare = tuple(b.inner if isinstance(b, Centred) and not b.means[1:].any() else b for b in self.bases)
+        return None if all(map(is_, bare, self.bases)) else bare
 
     def transform(self, nodes: Floats, n_jobs: int | None = None) -> GroupedTransform:
         "The expansion's functions at the rows of `nodes`, from a plan that is made once."
-        if n_jobs not in self._plans:
-            self._plans[n_jobs] = Plan(self.bases, self.layout, n_jobs)
-        return self._plans[n_jobs].at(nodes)
+        complete = self._bare_bases is not None and not np.isnan(nodes).any()
+        if (n_jobs, complete) not in self._plans:
+            bases = self._bare_bases if complete else None
+            self._plans[n_jobs, complete] = Plan(bases or self.bases, self.layout, n_jobs)
+        return self._plans[n_jobs, complete].at(nodes)
 
     def __call__(self, nodes: Floats, n_jobs: int | None = None) -> Array:
         "The values at the rows of `nodes`."
@@ -120,7 +129,7 @@ class Expansion:
     def variances(self, grams: Sequence[Floats] | None = None) -> dict[Names, Any]:
         "Each ANOVA term's variance, under the measure that has these Gram matrices or else the bases' own."
         if grams is None:
-            grams = [b.gram(int(N)) for b, N in zip(self.bases, self.layout.bandwidths(len(self.bases)))]
+            grams = [own_gram(b, int(N)) for b, N in zip(self.bases, self.layout.bandwidths(len(self.bases)))]
         parts = Decomposition.of(self.layout.subset(self.active), self.coefficients[self.active], grams)
         return dict(zip(map(self.named, parts.layout.terms[1:]), parts.variances()))
 

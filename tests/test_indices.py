@@ -234,6 +234,16 @@ def test_other_distributions(product_model):
         product_model.sensitivity(distributions={"a": stats.uniform()}, independent=False)
 
 
+def test_a_huge_orthonormal_basis_needs_no_gram_matrix():
+    X = np.arange(2**15)[:, None] / 2**15
+    model = al.ANOVARegressor(
+        basis="per", distributions="native", order=1, bandwidths=(30_001,), alpha=1e-6, smoothness=0
+    )
+    model.fit(X, np.sin(2 * np.pi * 10_000 * X[:, 0]))
+    assert model.sensitivity().variance == pytest.approx(0.5)
+    np.testing.assert_allclose(model.shap_values(np.array([[1 / 40_000], [np.nan]])), [[1], [0]], atol=1e-5)
+
+
 def test_names_stay_text(product_model):
     result = product_model.sensitivity(groups={"<img>": ["a"]})
     assert '"d:e"' in result.terms.index and "<script>c" in repr(result)

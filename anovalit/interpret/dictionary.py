@@ -17,6 +17,7 @@ from .dependence import Dependence, effective_rows
 from .effects import centring_of, with_draws
 from .joint import Covariances
 from ..learning.fit import Fit
+from ..measures import means_of
 from ..terms import Layout, runs
 from ..transforms.grouped import Plan
 
@@ -56,7 +57,7 @@ def choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
     "The positions of the centred model's terms that enter whole, and the single products that enter."
     centring = centring_of(fit)
     layout, coefficients = centring.expansion.layout, centring.expansion.coefficients
-    spreads = [np.maximum(np.diag(gram) - gram[0] ** 2, 0) for gram in centring.grams]
+    spreads = [np.maximum(gram.diagonal() - means_of(gram) ** 2, 0) for gram in centring.grams]
     energy = (coefficients.reshape(layout.size, -1) ** 2).sum(axis=1) * layout.lookup(spreads, 1.0).prod(
         axis=1
     )
@@ -105,7 +106,7 @@ def covariances(
     keep = np.isin(model.layout.owners, np.r_[0, terms])
     whole = replace(model, layout=model.layout.subset(keep), coefficients=model.coefficients[keep])
     bases = tuple(
-        Centred(basis, np.pad(gram[0], (0, max(0, N - len(gram)))))
+        Centred(basis, np.pad(means_of(gram), (0, max(0, N - gram.shape[0]))))
         for basis, gram, N in zip(fit.expansion.bases, centring.grams, products.bandwidths(len(fit.axes)))
     )
     parts = whole.contributions(nodes, n_jobs).reshape(len(nodes), len(terms), outputs)

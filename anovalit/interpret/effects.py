@@ -16,8 +16,9 @@ from scipy import special
 
 from ..arrays import Floats
 from ..expansion import Expansion
-from ..inputs.axes import axes_nodes
+from ..inputs.axes import Axis, axes_nodes
 from ..learning.fit import Fit
+from ..measures import means_of, own_gram
 from ..terms import Layout, Term
 
 # %% ../../nbs/api/interpret/effects.ipynb #32d91c8c
@@ -25,7 +26,7 @@ from ..terms import Layout, Term
 class Centring:
     "A fit under the product of its marginals."
 
-    grams: list[Floats]  # per input, the inner products of the functions in use
+    grams: list[Any]  # per input, the inner products of the functions in use
     expansion: Expansion
     matrix: Any  # sparse, from the fit's coefficients to those of `expansion`
 
@@ -33,12 +34,18 @@ class Centring:
 _centrings: WeakKeyDictionary[Fit, Centring] = WeakKeyDictionary()
 
 
+def _gram(axis: Axis, N: int) -> Any:
+    if N == 1:
+        return np.ones((1, 1))
+    return own_gram(axis.basis, N) if axis.exact and not axis.column.marginal.missing else axis.moments(N)[1]
+
+
 def centring_of(fit: Fit) -> Centring:
     "The moments and the centred expansion of a fit, computed once for as long as the fit lives."
     if fit not in _centrings:
         bandwidths = fit.expansion.layout.bandwidths(len(fit.axes)).tolist()
-        grams = [axis.moments(N)[1] if N > 1 else np.ones((1, 1)) for axis, N in zip(fit.axes, bandwidths)]
-        means = [gram[0] for gram in grams]
+        grams = list(map(_gram, fit.axes, bandwidths))
+        means = list(map(means_of, grams))
         _centrings[fit] = Centring(grams, fit.expansion.centred(means), fit.expansion.centring(means)[1])
     return _centrings[fit]
 

@@ -118,7 +118,7 @@ def term_variances(
     """
     grams = list(centring_of(fit).grams)
     for variable, marginal in marginals.items():
-        grams[variable] = fit.axes[variable].moments(len(grams[variable]), marginal)[1]
+        grams[variable] = fit.axes[variable].moments(grams[variable].shape[0], marginal)[1]
     active = fit.expansion.active
     columns = with_draws(fit)[active][:, slice(None) if label is None else [label]]
     parts = Decomposition.of(fit.expansion.layout.subset(active), columns, grams)
