@@ -84,7 +84,8 @@ def wide():
 
 def predict():
     (X, y), lines = friedman(1_000_000), []
-    for name, settings in ("automatic", {}), ("cosine", {"basis": "cos", "bandwidths": (40, 7)}):
+    plain = {"basis": "cos", "order": 2, "bandwidths": (40, 7), "alpha": 1.0, "smoothness": 0}
+    for name, settings in ("automatic", {}), ("cosine", plain):
         model = warm_regressor(**settings).fit(X[:5000], y[:5000])
         size = f"{model.expansion_.layout.size} coefficients"
         one = float(np.median(timeit.repeat(partial(model.predict, X[:1]), number=1, repeat=500)))
