@@ -181,6 +181,18 @@ class Layout:
         width = max(1, len(terms[-1]))
         return Layout(terms, np.r_[0, np.cumsum(sizes[sizes > 0])], self.multi_indices[keep, :width])
 
+    def find(self, other: "Layout") -> Ints:
+        "Where each coefficient of `other` lies in this layout, or −1."
+        width = max(self.multi_indices.shape[1], other.multi_indices.shape[1])
+        variables, indices = np.full((2, self.size + other.size, width), [[[-1]], [[0]]])
+        for layout, rows in (self, slice(self.size)), (other, slice(self.size, None)):
+            own = rows, slice(layout.multi_indices.shape[1])
+            variables[own], indices[own] = layout.variables, layout.multi_indices
+        both, positions = Layout.gather(variables, indices)
+        places = np.full(both.size, -1)
+        places[positions[: self.size]] = np.arange(self.size)
+        return places[positions[self.size :]]
+
     def lookup(self, values: Sequence[Floats], padding: float) -> Floats:
         "`values[j][k]` for each coefficient and axis, where the axis holds function k of variable j."
         starts = np.cumsum([0, *map(len, values)])

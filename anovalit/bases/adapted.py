@@ -19,13 +19,9 @@ KNOTS = 160  # a column with no more distinct values than this is resolved exact
 ANCHORS = 17  # quantiles that the smooth map passes through; raw ranks would add noise
 FENCE = 3.0  # the linear map ends this many 5%-to-95% ranges outside that range
 RANK_SHARE = 0.75  # weight of the distribution function in the blend
-TIE_CAP = float(
-    __import__("os").environ.get("TIE", 0.1)
-)  # a value counts for at most this share of the map, however often it occurs
+TIE_CAP = 0.1  # a value counts for at most this share of the map, however often it occurs
 DECAY = 1.5  # the amplitude of cosine k is k to the minus this
-MARGIN = float(
-    __import__("os").environ.get("MGN", 0.15)
-)  # the cosines' interval reaches this far past each end
+MARGIN = 0.15  # the cosines' interval reaches this far past each end
 COSINE_COUNT = 256
 
 

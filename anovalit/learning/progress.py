@@ -18,11 +18,11 @@ DELAY = 3.0  # seconds
 
 
 @contextmanager
-def progress(verbose: Any) -> Iterator[Callable[[], None]]:
+def progress(verbose: Any) -> Iterator[Callable[[], object]]:
     "A function to call at each step. A true `verbose` shows the bar at once, a false one never, and `None` after a delay."
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if not (watched if verbose is None else verbose):
         yield lambda: None
         return
     with tqdm(desc="Fitting", unit=" steps", delay=0 if verbose else DELAY, leave=False) as bar:
-        yield lambda: bar.update() and None
+        yield bar.update

@@ -10,7 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ..terms import Term
+from ..bases.base import Basis
+from ..terms import Layout, Term
+from ..transforms.layouts import build_layout
 
 # %% ../../nbs/api/learning/settings.ipynb #6daf1cf6
 @dataclass(frozen=True)
@@ -35,6 +37,15 @@ class Settings:
         "The Sobolev index that is set for a column."
         given = self.smoothness[column] if isinstance(self.smoothness, Sequence) else self.smoothness
         return None if given is None else float(given)
+
+    def layout(self, bases: Sequence[Basis]) -> Layout:
+        "The layout that is given."
+        return build_layout(bases, self.order, self.terms, self.bandwidths, self.max_coefficients)
+
+    @property
+    def one_objective(self) -> bool:
+        "Whether the objective is the search's own, so that its amplitudes can stay."
+        return self.loss in ("squares", "logistic") and self.penalty == "ridge" and self.alpha is None
 
     @property
     def fixes_layout(self) -> bool:
