@@ -22,14 +22,14 @@ def objective(F, c, y, penalty, alpha):
     return np.mean(np.maximum(0, 1 - y * (F @ c)) ** 2) + alpha * np.abs(c[1:]).sum()
 
 
-def beside_peer(name, rows, d, bandwidths, penalty, alpha, **peer_options):
+def beside_peer(name, rows, d, bandwidths, penalty, alpha):
     from pyANOVAapprox import approx
 
     classify = penalty == "l1"
     X, y = friedman(rows, d, classify)
 
     def theirs():
-        peer = approx(X, y, ds=2, N=list(bandwidths), basis="cos", classification=classify, **peer_options)
+        peer = approx(X, y, ds=2, N=list(bandwidths), basis="cos", classification=classify)
         peer.approximate(lam=alpha, solver="lsqr" if penalty == "ridge" else "fista")
         return peer.getFc()[alpha].vec()
 
@@ -63,9 +63,8 @@ def group_lasso():
 
 
 def classifier():
-    """The ℓ1 support vector machine beside pyANOVAapprox, which takes its default of 50 steps"""
-    yield beside_peer("its default, a stored matrix", 5_000, 8, (20, 6), "l1", 0.01)
-    yield beside_peer("its fast transform", 5_000, 8, (20, 6), "l1", 0.01, fastmult=True)
+    """The ℓ1 support vector machine beside pyANOVAapprox, with its defaults: a stored matrix and 50 steps"""
+    yield beside_peer("ℓ1 classifier", 5_000, 8, (20, 6), "l1", 0.01)
 
 
 def alone():
