@@ -55,6 +55,7 @@ SAME = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "row labels": "".join(f"{n or ''},{line}\n" for n, line in enumerate(CLEAN.splitlines())),
     "target in capitals": CLEAN.replace(",y\n", ",Y\n"),
+    "decomposed accents": CLEAN.replace("ö", "o\u0308"),
     "n/a": CLEAN.replace("\n,clay", "\nn/a,clay"),
     "offset": CLEAN.replace("2024-02-01", "2024-02-01T01:00+01:00"),
 }
@@ -84,6 +85,7 @@ def test_the_same_table(read, name):
         ("x,y\n5%,1\n7%,2\n", "'5%' is not a plain number"),
         ("x,y\n5.5kg,1\n12kg,2\n", "'5.5kg' is not a plain number"),
         ("x,y\n8:30,1\n12:15,2\n", "'8:30' is not a plain number"),
+        ("x,y\n1,1\n2,2\n-inf,3\n", "row 4, column 'x': '-inf'"),
         ("x,y\n$5.10,1\n$7.20,2\n", "--text 'x'"),
         ("x;y\n1,234;1\n7;2\n", "--decimal"),
         ("x;y\n1.234;1\n7;2\n", "--decimal"),

@@ -49,7 +49,7 @@ def _refuse(cells: pd.Series, wrong: pd.Series, problem: str) -> None:
 def _number(mark: str) -> str:
     groups = f"[{_SPACES}{',' if mark == '.' else '.'}]"
     whole = rf"(\d+|[1-9]\d{{0,2}}({groups}\d{{3}})+)"
-    return rf"[-+−]?(({whole}[{mark}]?|{whole}?[{mark}]\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
+    return rf"[-+−]?({whole}[{mark}]?|{whole}?[{mark}]\d+)([eE][-+]?\d+)?"
 
 
 def decimal_mark(columns: Collection[pd.Series], separator: str) -> str:

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -44,7 +45,7 @@ class CsvOptions:
 def _spelled(row: list[str], wanted: Collection[str]) -> list[str]:
     "The cells of a row, respelled where only their case keeps them from being a wanted name."
     cells = [cell.strip(PADDING) for cell in row]
-    absent = {name.casefold(): name for name in set(wanted) - set(cells)}
+    absent = {normalize("NFC", name).casefold(): name for name in set(wanted) - set(cells)}
     return [cell if cell in wanted else absent.get(cell.casefold(), cell) for cell in cells]
 
 
@@ -151,7 +152,8 @@ def read_table(
             raise ValueError("workbooks are not read. Save the sheet as CSV UTF-8.")
         with open(path, "rb") as file:
             stream = pa.input_stream(file, compression="gzip") if path.suffix == ".gz" else file
-            contents = stream.read().decode(options.encoding).removeprefix("\ufeff")
+            # NFC, since some systems save "ö" as two characters, which would make it another level.
+            contents = normalize("NFC", stream.read().decode(options.encoding).removeprefix("\ufeff"))
         separator, skipped, header = _find_header(contents, wanted, options.separator or SEPARATORS)
         table = select(_data_cells(_read_cells(contents, separator, skipped, header)))
         return parse_cells(table, separator, options.decimal, options.date_format, text)
