@@ -60,7 +60,7 @@ def _same_family(distribution: Any, measure: Any) -> bool:
     "Whether the two differ by a shift and a scale at most."
     family = distribution.dist
     tabulated = is_discrete(distribution) or isinstance(family, stats.rv_histogram)
-    return type(family) is type(getattr(measure, "dist", None)) and not family.numargs and not tabulated
+    return not (family.numargs or tabulated) and type(family) is type(getattr(measure, "dist", None))
 
 
 def _with_missing(column: Column, basis: Basis) -> Basis:
