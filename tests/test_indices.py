@@ -73,6 +73,18 @@ def test_correlated_normal_inputs_match_the_closed_form(slopes, covariance):
     assert result.variance == pytest.approx((X @ slopes).var(), rel=0.02)
 
 
+def test_joint_intervals_cover_the_closed_form():
+    slopes, covariance = [1, 0, 1], [[1, 0.8, 0], [0.8, 1, -0.3], [0, -0.3, 1]]
+    rng, truth, hits = np.random.default_rng(0), gaussian_indices(slopes, covariance), []
+    model = al.ANOVARegressor(basis="hermite", order=1, bandwidths=(4,), smoothness=0, alpha=0.01)
+    for _ in range(40):
+        X = rng.multivariate_normal(np.zeros(3), covariance, 400)
+        table = model.fit(X, X @ slopes + rng.normal(0, 0.5, 400)).sensitivity().variables
+        low, high = (table[[f"{name}_{end}" for name in SHARES]].to_numpy() for end in ("low", "high"))
+        hits.append(((low <= truth) & (truth <= high))[truth > 0.01])
+    assert 0.9 <= np.mean(hits) <= 0.99
+
+
 def independent_columns(kind, rng):
     if kind == "rare":
         return rng.random((300, 30)) < 0.01
