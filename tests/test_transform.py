@@ -64,7 +64,8 @@ def test_rectangles(names, engine):
     bandwidths = (13, 8, 3) if engine == "finufft" else (13, 8, 3, 2)
     X = nodes(names, 301)
     F = al.GroupedTransform(X, names, bandwidths=bandwidths, engine=engine)
-    assert_is_matrix(F, definition(X, names, rectangles(4, bandwidths)), 1e-13 if engine == "direct" else 1e-9)
+    matrix = definition(X, names, rectangles(4, bandwidths))
+    assert_is_matrix(F, matrix, 1e-13 if engine == "direct" else 1e-9)
 
 
 @pytest.mark.parametrize("engine", ["direct", "finufft", "nfft"])

@@ -7,6 +7,7 @@ __all__ = ['KNOTS', 'ANCHORS', 'FENCE', 'RANK_SHARE', 'TIE_CAP', 'DECAY', 'MARGI
 
 # %% ../../nbs/api/bases/adapted.ipynb #6adeb74f
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
@@ -69,7 +70,7 @@ class Adapted(Tabulated):
             chosen = np.unique(np.searchsorted(t, np.linspace(t[0], t[-1], knots) - 1e-9))
         rows = np.interp(points, points[chosen], np.arange(len(chosen)))
         left, share = rows.astype(int), rows % 1
-        shares = np.bincount(
+        shares: Any = np.bincount(
             np.r_[left, left + 1], np.r_[masses * (1 - share), masses * share], len(chosen) + 1
         )
         shares[-1] = missing

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
+from ..arrays import Array, Floats
 from .base import Basis
 
 # %% ../../nbs/api/bases/centred.ipynb #03ad5d77
@@ -29,7 +29,7 @@ class _Wrapper(Basis):
     def domain(self) -> tuple[float, float]:
         return self.inner.domain
 
-    def _present(self, x: Floats, N: int) -> tuple[Floats, Floats]:
+    def _present(self, x: Floats, N: int) -> tuple[Floats, Array]:
         "The inner functions, zero where they cannot take the node, and a mask of the other nodes."
         present = ~np.isnan(x) | self.inner.takes_missing
         values = np.zeros((len(x), N))

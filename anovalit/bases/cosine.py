@@ -45,4 +45,4 @@ class NormalCosine(Ruled):
     measure = stats.norm()
 
     def seeds(self, x: Floats) -> Floats:
-        return np.asarray(special.ndtr(x)) / 2
+        return np.asarray(special.ndtr(x) / 2)

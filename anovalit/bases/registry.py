@@ -33,7 +33,7 @@ def _load(name: str) -> Basis:
         close = ", ".join(get_close_matches(name, available_bases(), cutoff=0.4))
         hint = f" Similar names: {close}." if close else ""
         raise ValueError(
-            f"Unknown basis {name!r}.{hint} Pick one of available_bases(), or install the plugin that provides it."
+            f"Unknown basis {name!r}.{hint} Pick one of available_bases(), or install its plugin."
         )
     entry = _entry_points()[name]
     try:

@@ -79,7 +79,7 @@ def _interpolate(positions: Floats, values: Floats, table: Floats, first: int, c
 def fill(
     rule: int, seeds: Floats, parameters: Floats, table: Floats, first: int, count: int, scratch: Floats
 ) -> None:
-    "Write functions 1 to `count` into the table from row `first` on. Row 0 must hold ones; `scratch` has four rows."
+    "Write functions 1 to `count` into the table from row `first` on. Row 0 holds ones; `scratch` has 4 rows."
     if rule == RECURRENCE:
         _recur(seeds, parameters, table, first, count)
     elif rule == LOOKUP:

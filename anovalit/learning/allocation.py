@@ -21,7 +21,7 @@ GROWTH = 4  # a rate is not trusted further than this many times the bandwidth o
 def _above(
     prior: Prior, table: Floats, variables: Ints, caps: Ints, threshold: float, limit: int
 ) -> tuple[Ints, Ints] | None:
-    "Each term's first multi-index and those above the threshold, with their terms; None if more than `limit`."
+    "Each term's first multi-index and those above the threshold, with their terms; None past `limit`."
     gap = 1 - prior.spectrum.min()
     ladder = gap * np.repeat(np.arange(len(prior.spectra)), np.diff(prior.starts)) - prior.spectrum[:-1]
     owners, indices = np.arange(len(table)), np.zeros((len(table), 0), np.int32)
@@ -42,7 +42,7 @@ def _above(
 
 
 def allocate(prior: Prior, previous: Layout, threshold: float, budget: int) -> tuple[Layout, bool]:
-    "At most `budget` coefficients with log variance above `threshold`, and whether more would have qualified."
+    "At most `budget` coefficients with log variance above `threshold`, and whether more qualified."
     terms: list[Term] = sort_terms(prior.terms)
     if not terms:
         return Layout.of({}), False

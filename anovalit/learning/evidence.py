@@ -13,7 +13,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from ..arrays import Floats
+from ..arrays import Array, Floats
 from ..blocks import Blocks, InMemory
 from .posterior import Diagonal, Factored, Posterior
 from .prior import Prior
@@ -45,7 +45,7 @@ class Evidence:
         self.prior, self.logistic, self.tick = prior, logistic, tick
         self.noise, self.freedom, self.occam = 1.0, 0.0, 0.0
         y = batch.y.reshape(len(batch.w), -1)
-        self.mean = np.zeros((1, y.shape[1]))
+        self.mean: Floats = np.zeros((1, y.shape[1]))
         self.outputs = max(1, y.shape[1] - 1)  # the scores of more than two classes sum to zero
         if logistic:
             shares = np.clip(batch.w @ (y > 0) / batch.w.sum(), 1e-9, 1 - 1e-9)
@@ -83,7 +83,7 @@ class Evidence:
             self.gram = self.F.gram(w * self.curvature, np.float32 if single else float)
         self.moments = self.F.T @ (w[:, None] * (self.residuals + self.curvature[:, None] * self.values))
 
-    def restrict(self, keep: Floats) -> None:
+    def restrict(self, keep: Array) -> None:
         "Keep the coefficients of a mask, and fit them."
         self._move(self.F.layout.subset(keep))
         self.moments, self.gram = self.moments[keep], self.gram[np.ix_(*[keep] * self.gram.ndim)]
@@ -143,7 +143,7 @@ class Evidence:
         if not self.logistic:
             self.fitted_noise, misfit = self.noise, w @ (y - self.F @ self.mean[:, 0]) ** 2
             least = self.noise * (1.5 if self.freedom > MOST_FREEDOM * w.sum() else 1e-3)
-            self.noise = min(max(misfit / max(w.sum() - self.freedom, 0.5), least, LEAST_NOISE), 4.0)
+            self.noise = min(max(float(misfit / max(w.sum() - self.freedom, 0.5)), least, LEAST_NOISE), 4.0)
         self.prior.update(self.F.layout, energy / self.outputs, freedom)
 
     def settle(self) -> None:

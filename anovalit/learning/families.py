@@ -85,6 +85,7 @@ def _size(basis: Basis, dimension: int) -> int:
 
 
 def _spectrum(basis: Basis, size: int, smoothness: float | None) -> Floats:
+    logs: Floats
     polynomial = isinstance(basis, Polynomials)
     frequencies = basis.frequencies(size)[1:]
     if smoothness is not None:
@@ -97,7 +98,7 @@ def _spectrum(basis: Basis, size: int, smoothness: float | None) -> Floats:
             if polynomial
             else -2 * BASE_SMOOTHNESS * np.log(np.maximum(frequencies, 1))
         )
-    return np.r_[0, np.minimum.accumulate(logs - logs[:1])]
+    return np.concatenate([[0.0], np.minimum.accumulate(logs - logs[:1])])
 
 
 def first_prior(axes: Sequence[Axis], settings: Settings, bandwidths: Sequence[int] | None = None) -> Prior:

@@ -78,7 +78,7 @@ class Noise:
         return np.asarray(np.exp(self.size(np.column_stack([nodes[:, self.inputs], predictions]))))
 
     def interval(self, nodes: Floats, predictions: Floats, level: float) -> Floats:
-        "A lower and an upper bound for each row, between which a new observation falls with probability `level`."
+        "For each row, the bounds between which a new observation falls with probability `level`."
         tail, n = (1 - level) / 2, self.count
         share = max(0.0, (tail * (n + 1) - 1) / max(n - 1, 1))
         ends = np.interp([share, 1 - share], LEVELS, self.quantiles)

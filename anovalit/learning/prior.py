@@ -82,7 +82,7 @@ class _Update:
         )
         self.design = np.column_stack([np.ones(len(self.places)), prior.spectrum[self.places]])
         self.table = prior.table(layout.terms[1:], self.places.shape[1])
-        self.moved = np.zeros(len(self.places))  # the change in each log variance so far
+        self.moved: Floats = np.zeros(len(self.places))  # the change in each log variance so far
 
     def derivatives(self) -> tuple[Floats, Floats]:
         stiffness = 1 - RELAXATION * (1 - self.freedom)

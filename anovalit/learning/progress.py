@@ -19,7 +19,7 @@ DELAY = 3.0  # seconds
 
 @contextmanager
 def progress(verbose: Any) -> Iterator[Callable[[], object]]:
-    "A function to call at each step. A true `verbose` shows the bar at once, a false one never, and `None` after a delay."
+    "A function to call at each step. `verbose` shows the bar at once, never, or (`None`) after a delay."
     watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
     if not (watched if verbose is None else verbose):
         yield lambda: None

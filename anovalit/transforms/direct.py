@@ -72,7 +72,7 @@ def _sweep(
     values: Floats,
     offset: int,
 ) -> None:
-    "With `power` 0 add the transform of `C` to `values`; else add to `C` the adjoint, for that power of the matrix."
+    "With `power` 0 add the transform of `C` to `values`; else add to `C` the adjoint of that power of F."
     total, n = P[4], seeds.shape[1]
     for start in range(0, n, block):
         m, entry, at = min(block, n - start), 0, offset + start
@@ -139,7 +139,9 @@ class Direct(Engine):
 
     @cached_property
     def _recipes(self) -> _Recipes:
-        steps, parameters, means = [], [np.empty(0)], [np.zeros(1)]
+        steps = []
+        parameters: list[Floats] = [np.empty(0)]
+        means: list[Floats] = [np.zeros(1)]
         first, seed, used = 1, 0, 0
         for j, count in self._counts.items():
             basis, ruled = self.bases[j], _ruled(self.bases[j])
@@ -212,7 +214,7 @@ class DirectBinding(Binding):
         return list(self._fresh_seeds()) if small else None
 
     def _workspace(self) -> tuple[Floats, Floats, int]:
-        "The table, five rows of scratch and the block length. Rows start on cache lines, in different cache sets."
+        "The table, five rows of scratch and the block length. Rows start on cache lines of different sets."
         height = len(self.engine._recipes.means)
         block = min(BLOCK, max(16, TABLE_ENTRIES // height), len(self.nodes) + 7) // 8 * 8 or 8
         memory = np.empty((height + 5) * (block + 8) + 8)

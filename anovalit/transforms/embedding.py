@@ -17,9 +17,10 @@ from ..arrays import Ints
 def embed(indices: Ints, sines: Sequence[bool], half: bool = False) -> tuple[sparse.csc_array, list[Ints]]:
     """The matrix from a term's coefficients to its flattened cube, and the frequencies along each axis.
 
-    `sines[j]` says whether axis j alternates cosines and sines, or has cosines alone. Each axis has even length.
+    `sines[j]` says whether axis j alternates cosines and sines, or has only cosines. Lengths are even.
     """
-    places, entries, axes = np.zeros((len(indices), 1), np.intp), np.ones((len(indices), 1), complex), []
+    axes: list[Ints] = []
+    places, entries = np.zeros((len(indices), 1), np.intp), np.ones((len(indices), 1), complex)
     for k, waves in zip(indices.T.astype(np.intp), sines):
         m = (k + 1) // 2 if waves else k
         entry, top = np.where(waves & (k % 2 == 0), -1j, 1) / np.sqrt(2), int(m.max())

@@ -33,7 +33,7 @@ class Binding(ABC):
 
 @dataclass(frozen=True, eq=False)
 class Engine(ABC):
-    "A method for the terms of `layout`. Only the direct engine sees to the constant; others leave it at zero."
+    "A method for the terms of `layout`. Only the direct engine sees to the constant."
 
     bases: tuple[Basis, ...]
     layout: Layout
@@ -44,7 +44,7 @@ class Engine(ABC):
     @staticmethod
     @abstractmethod
     def cost(bases: Sequence[Basis], bandwidths: Sequence[int], size: int, rows: int, tol: float) -> float:
-        "Estimated nanoseconds for one product with a term of `size` coefficients; infinite if it cannot be done."
+        "Estimated nanoseconds for one product with a term of `size` coefficients; infinite if impossible."
 
     @abstractmethod
     def bind(self, nodes: Floats) -> Binding:

@@ -94,7 +94,7 @@ class Plan:
                 choices[t], costs[t] = cheapest(tuple(alike[j] for j in term), widths, int(sizes[t]))
                 if costs[t] == inf:
                     raise ValueError(
-                        f"The {self.engine} engine cannot take the term {term} with its bases and bandwidths at "
+                        f"The {self.engine} engine cannot take the term {term} with its bases and size at "
                         f"tol={self.tol:g}. Use engine='auto'."
                     )
         return choices, costs
@@ -149,9 +149,8 @@ def _check_nodes(nodes: Floats, bases: Sequence[Basis]) -> None:
     if nodes.shape[1] != len(bases):
         raise ValueError(f"X has {nodes.shape[1]} columns, but the expansion has {len(bases)} variables.")
     lows, highs = np.fmin.reduce(nodes, initial=inf).tolist(), np.fmax.reduce(nodes, initial=-inf).tolist()
-    for j, (basis, low, high, gaps) in enumerate(
-        zip(bases, lows, highs, np.isnan(nodes).any(axis=0).tolist())
-    ):
+    incomplete = np.asarray(np.isnan(nodes).any(axis=0)).tolist()
+    for j, (basis, low, high, gaps) in enumerate(zip(bases, lows, highs, incomplete)):
         if gaps and not basis.takes_missing:
             row = np.isnan(nodes[:, j]).argmax()
             raise ValueError(
@@ -160,15 +159,16 @@ def _check_nodes(nodes: Floats, bases: Sequence[Basis]) -> None:
         if low < basis.domain[0] or high > basis.domain[1] or low == -inf or high == inf:
             raise ValueError(
                 f"Column {j} runs from {low:g} to {high:g}, but its basis takes finite nodes in "
-                f"[{basis.domain[0]:g}, {basis.domain[1]:g}]. Rescale it, or use an estimator, which maps its inputs."
+                f"[{basis.domain[0]:g}, {basis.domain[1]:g}]. Rescale it, or use an estimator, "
+                "which maps its inputs."
             )
 
 # %% ../../nbs/api/transforms/grouped.ipynb #ed93e7cc
 class GroupedTransform(LinearOperator):
     """The matrix of all basis functions of an ANOVA expansion at the nodes `X`.
 
-    Its columns are the constant, then the terms by order and lexicographically, the last axis fastest. `terms`
-    replaces "all up to `order`". `tol` is the relative error allowed to the approximate engines.
+    Its columns are the constant, then the terms by order and lexicographically, the last axis fastest.
+    `terms` replaces "all up to `order`". `tol` is the relative error allowed to the approximate engines.
     """
 
     def __init__(

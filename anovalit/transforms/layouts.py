@@ -42,8 +42,8 @@ def check_term(term: Any, dimension: int) -> Term:
 def _refuse_above(size: int, limit: int, what: str) -> None:
     if size > limit:
         raise ValueError(
-            f"This expansion needs {size:,} {what} or more, and the limit is {limit:,}. Lower the order or the "
-            "bandwidths, or list the terms that matter"
+            f"This expansion needs {size:,} {what} or more, and the limit is {limit:,}. Lower the order "
+            "or the bandwidths, or list the terms that matter"
             + ("." if what == "terms" else " (see max_coefficients).")
         )
 
@@ -97,7 +97,7 @@ def _requests(
         return {term: given[term] for term in wanted}
     by_order = [_whole(N, 2, "A bandwidth") for N in np.atleast_1d(np.array(bandwidths, object))]
     highest = min(order or len(by_order), d) if wanted is None else max(map(len, wanted), default=0)
-    by_order *= max(1, highest) if np.ndim(bandwidths) == 0 else 1  # type: ignore[arg-type]
+    by_order *= max(1, highest) if np.ndim(bandwidths) == 0 else 1
     if len(by_order) < max(1, highest):
         raise ValueError(
             f"bandwidths has {len(by_order)} entries, but order {highest} needs one for each order."

@@ -103,7 +103,7 @@ class Finufft(_Nufft):
         if len(bases) > 3 or tol < 1e-13:
             return inf
         grid, width = _grid(bases, bandwidths), 2 - log10(tol)
-        return float(3e4 + 0.55 * grid * log2(grid) + rows * (12 * len(bases) + 0.22 * width ** len(bases)))
+        return float(3e4 + 0.8 * grid * log2(grid) + rows * (16 * len(bases) + 0.3 * width ** len(bases)))
 
     def _plan(self, shape: tuple[int, ...], turns: Floats) -> _Exponentials:
         import finufft

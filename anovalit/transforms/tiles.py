@@ -28,7 +28,7 @@ class Tiling(NamedTuple):
 
 
 def tile(factors: Ints, routes: Ints) -> Tiling:
-    "Cover the products of table rows `factors` (padded on the right with 0), never mixing two `routes` in a strip."
+    "Cover the products of table rows `factors` (padded with 0), never mixing two `routes` in a strip."
     every, last_axis = np.arange(len(factors)), np.maximum((factors > 0).sum(axis=1) - 1, 0)
     last, keys = factors[every, last_axis], np.column_stack([routes, factors])
     keys[every, 1 + last_axis] = 0
@@ -108,7 +108,7 @@ def _add_row(C: Floats, i: int, w: float, x: float, y: float, z: float) -> None:
 
 @kernel
 def adjoint_strip(T: Floats, P: Floats, height: int, columns: Ints, C: Floats, m: int) -> None:
-    "Add to one strip's entries `C` the inner products of its last factors with `P`, the prefixes times the data."
+    "Add to a strip's entries `C` the inner products of its last factors with `P`: prefixes times data."
     for t in range(len(columns)):
         q0, q1, q2, q3 = columns[t, 0], columns[t, 1], columns[t, 2], columns[t, 3]
         a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = c0 = c1 = c2 = c3 = d0 = d1 = d2 = d3 = 0.0

@@ -1,0 +1,202 @@
+"""The default fit against gradient boosting, the method's published results and sparse polynomial chaos.
+
+`peer_scores.csv` holds the test errors and one-thread CPU seconds of CatBoost, LightGBM 4.7 and the
+Explainable Boosting Machine (interpret-core 0.7.8) at their defaults. Split s trains on the first 80% of
+`default_rng(s).permutation(n)`; tables under 2,000 rows have three splits. The error is the RMSE, or the log
+loss for two classes.
+"""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from sklearn.metrics import log_loss, root_mean_squared_error
+from threadpoolctl import threadpool_limits
+
+import anovalit as al
+from anovalit import datasets
+from benchmarks.timing import arguments, print_table
+
+PEERS = pd.read_csv(Path(__file__).with_name("peer_scores.csv")).groupby(["data", "model"]).mean()
+HELD_OUT = ["concrete", "magic_telescope", "pima_diabetes", "power_plant"]  # no default was tuned on these
+RETIMED = ["airfoil", "abalone", "california_housing", "spambase"]
+AUTHORS = {  # training share, the error's unit, and the authors' hand-tuned median
+    "airfoil": (0.8, lambda y, test: np.sqrt(np.mean(test**2)), 0.0161),
+    "energy_heating": (0.7, lambda y, test: 1, 0.436),
+    "energy_cooling": (0.7, lambda y, test: 1, 1.490),
+    "california_housing": (0.5, lambda y, test: np.ptp(y), 0.1090),
+    "ailerons": (0.5, lambda y, test: np.ptp(y), 0.0457),
+}
+FRIEDMAN = {"friedman1": (1, 1.43), "friedman2": (125, 17_100), "friedman3": (0.1, 0.0208)}
+OPENTURNS = {"ishigami": (8.8e-6, 1.3e-6, 1.6e-6), "sobol_g": (3.5e-2, 9.7e-3, 7.9e-3)}
+SPLITS = 20
+
+
+def read(folder, name):
+    table = pd.read_csv(next(folder.glob(f"{name}.csv*")))
+    return table.iloc[:, :-1], table.iloc[:, -1]
+
+
+def split(X, y, seed, share=0.8):
+    train, test = np.split(np.random.default_rng(seed).permutation(len(y)), [int(share * len(y))])
+    return X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]
+
+
+def ours(X, classify):
+    return (al.ANOVAClassifier if classify else al.ANOVARegressor)(n_jobs=1), X
+
+
+def catboost(X, classify):
+    from catboost import CatBoostClassifier, CatBoostRegressor
+
+    text = list(X.select_dtypes(exclude="number"))
+    kind = CatBoostClassifier if classify else CatBoostRegressor
+    model = kind(thread_count=1, verbose=0, allow_writing_files=False, cat_features=text)
+    return model, X.fillna(dict.fromkeys(text, "missing"))
+
+
+def score(make, X, y):
+    """The mean test error, CPU seconds of the fit, and coverage of 90% intervals."""
+    classify, results = y.nunique() == 2, []
+    for seed in range(3 if len(y) < 2000 else 1):
+        model, table = make(X, classify)
+        X_train, y_train, X_test, y_test = split(table, y, seed)
+        with threadpool_limits(1):
+            start = time.process_time()
+            model.fit(X_train, y_train)
+            seconds, covered = time.process_time() - start, np.nan
+        if classify:
+            error = log_loss(y_test, model.predict_proba(X_test))
+        else:
+            error = root_mean_squared_error(y_test, model.predict(X_test))
+        if hasattr(model, "predict_interval"):
+            covered = y_test.between(*model.predict_interval(X_test).T).mean()
+        results.append((error, seconds, covered))
+    return np.mean(results, axis=0)
+
+
+def tables(folder):
+    rows = {}
+    for name in PEERS.index.unique("data"):
+        (error, seconds, covered), peers = score(ours, *read(folder, name)), PEERS.loc[name]
+        rows[name] = {
+            "error / CatBoost": error / peers.error.catboost,
+            "error / EBM": error / peers.error.ebm,
+            "CPU seconds": seconds,
+            "CPU / CatBoost": seconds / peers.cpu_seconds.catboost,
+            "CPU / EBM": seconds / peers.cpu_seconds.ebm,
+        }
+        yield {"table": name, **rows[name], "90% intervals cover": None if np.isnan(covered) else covered}
+    for title, names in ("all", list(rows)), ("held out", HELD_OUT):
+        means = pd.DataFrame(rows)[names].apply(stats.gmean, axis=1)
+        yield {"table": f"geometric mean, {title}", **means, "90% intervals cover": None}
+
+
+def synthetic():
+    rng, n = np.random.default_rng(2027), 4000
+    X, y = datasets.friedman1(60).sample(n, 1, rng)
+    yield "55 useless columns", pd.DataFrame(X), pd.Series(y)
+    X = rng.lognormal(size=(n, 6))
+    y = np.log(X[:, 0]) * np.tanh(X[:, 1]) + np.sqrt(X[:, 2]) + (X[:, 3] > 1) + 0.3 * rng.standard_t(2.5, n)
+    yield "heavy tails", pd.DataFrame(X), pd.Series(y)
+    levels, x = rng.zipf(1.3, n) % 2000, rng.normal(size=(n, 3))
+    y = rng.normal(size=2000)[levels] + (levels % 2) * x[:, 0] + np.abs(x[:, 1]) + 0.5 * rng.normal(size=n)
+    yield "rare levels", pd.DataFrame(x, columns=list("abc")).assign(level=levels.astype(str)), pd.Series(y)
+
+
+def side_by_side(cases):
+    for name, X, y in cases:
+        (error, seconds, _), (their_error, their_seconds, _) = (
+            score(make, X, y) for make in (ours, catboost)
+        )
+        yield {
+            "table": name,
+            "error / CatBoost": error / their_error,
+            "CPU seconds": seconds,
+            "CatBoost's": their_seconds,
+        }
+
+
+def friedman():
+    for name, (noise, published) in FRIEDMAN.items():
+        problem, errors = getattr(datasets, name)(), []
+        for seed in range(SPLITS):
+            X, y = problem.sample(1200, noise, seed)
+            errors.append(
+                np.mean((al.ANOVARegressor().fit(X[:200], y[:200]).predict(X[200:]) - y[200:]) ** 2)
+            )
+        yield {"problem": name, "median error": np.median(errors), "hand-tuned": published}
+
+
+def authors(folder):
+    for name, (share, unit, published) in AUTHORS.items():
+        (X, y), errors = read(folder, name), []
+        for seed in range(SPLITS):
+            X_train, y_train, X_test, y_test = split(X, y, seed, share)
+            predictions = al.ANOVARegressor().fit(X_train, y_train).predict(X_test)
+            errors.append(root_mean_squared_error(y_test, predictions) / unit(y, y_test))
+        yield {"problem": name, "median error": np.median(errors), "hand-tuned": published}
+
+
+def bandwidths():
+    for name, given, published in ("bernoulli", False, 7.6e-11), ("bspline10", True, 5.6e-6):
+        problem, start = getattr(datasets, name)(), time.process_time()
+        model = al.ANOVARegressor(basis="per", distributions="native", terms=problem.terms if given else None)
+        model.fit(*problem.sample(100_000))
+        seconds, (X, y) = time.process_time() - start, problem.sample(100_000, 0, 1)
+        yield {
+            "function": name,
+            "coefficients": model.expansion_.layout.size,
+            "MSE": np.mean((model.predict(X) - y) ** 2),
+            "published": published,
+            "CPU seconds": seconds,
+        }
+
+
+def simulators():
+    kinds = ["first_order", "total"]
+    for name, peers in OPENTURNS.items():
+        problem = getattr(datasets, name)()
+        for runs, peer in zip((100, 200, 500), peers):
+            model, errors = al.ANOVARegressor(distributions=problem.distributions), []
+            for seed in range(5):
+                found = model.fit(*problem.sample(runs, 0, seed)).sensitivity().variables.sort_index()
+                errors.append(np.abs(found[kinds].to_numpy() - problem.variables[kinds].to_numpy()).max())
+            yield {
+                "function": name,
+                "runs": runs,
+                "largest index error": np.median(errors),
+                "OpenTURNS": peer,
+            }
+
+
+def main():
+    options = arguments(
+        __doc__, ["tables", "unseen", "retimed", "friedman", "authors", "bandwidths", "simulators"]
+    )
+    folder = options.data
+
+    def stored(names):
+        return ((name, *read(folder, name)) for name in names if folder)
+
+    sections = {
+        "tables": ("Public tables", tables(folder) if folder else []),
+        "unseen": (
+            "Tables that no default was tuned on",
+            side_by_side([*stored(["breast_cancer_original", "forest_fires"]), *synthetic()]),
+        ),
+        "retimed": ("CatBoost on this machine", side_by_side(stored(RETIMED))),
+        "friedman": ("Friedman functions", friedman()),
+        "authors": ("The authors' tables", authors(folder) if folder else []),
+        "bandwidths": ("Noise-free periodic functions", bandwidths()),
+        "simulators": ("Indices from given runs", simulators()),
+    }
+    al.ANOVARegressor().fit(*datasets.friedman1().sample(1500, 1))  # loads the compiled kernels
+    for section in options.sections:
+        print_table(*sections[section])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""What the automatic fit must find, and what it must leave as it was set."""
+
+import numpy as np
+import pytest
+from scipy import special
+
+import anovalit as al
+from anovalit import datasets
+
+
+def test_friedman_terms_and_error():
+    problem = datasets.friedman1()
+    model = al.ANOVARegressor().fit(*problem.sample(2000, 1))
+    terms, true = model.sensitivity().terms, {(0,), (1,), (2,), (3,), (4,), (0, 1)}
+    assert true <= set(model.terms_)
+    assert terms.sobol[[term not in true for term in terms.term]].sum() < 0.005
+    X, y = problem.sample(2000, 0, 1)
+    assert np.mean((model.predict(X) - y) ** 2) < 0.05
+
+
+def test_pure_noise_keeps_no_interaction():
+    clean = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        model = al.ANOVARegressor().fit(rng.random((500, 10)), rng.normal(size=500))
+        clean += all(len(term) == 1 for term in model.terms_)
+    assert clean >= 9
+
+
+def test_ishigami_indices_from_a_hundred_runs():
+    problem = datasets.ishigami()
+    model = al.ANOVARegressor(distributions=problem.distributions).fit(*problem.sample(100))
+    found = model.sensitivity().variables.sort_index()
+    assert np.abs(found.total.to_numpy() - problem.variables.total.to_numpy()).max() < 4.4e-6
+
+
+def test_finds_a_term_of_order_five():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (2000, 7))
+    model = al.ANOVARegressor().fit(X, (1 + X[:, :5]).prod(axis=1) + 0.05 * rng.normal(size=2000))
+    assert (0, 1, 2, 3, 4) in model.terms_
+
+
+def test_the_rough_axis_gets_the_bandwidth():
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 2))
+    y = np.abs(X[:, 0] - 0.4) * np.cos(np.pi * X[:, 1]) + 1e-3 * rng.normal(size=3000)
+    model = al.ANOVARegressor(basis="cos", distributions="native").fit(X, y)
+    rough, smooth = model.expansion_.indices((0, 1)).max(axis=0)
+    assert rough > 5 * smooth
+
+
+def test_goes_on_without_a_matrix():
+    problem = datasets.bernoulli()
+    model = al.ANOVARegressor(basis="per", distributions="native").fit(*problem.sample(16_000))
+    X, y = problem.sample(10_000, 0, 1)
+    assert model.expansion_.layout.size > 4000
+    assert np.mean((model.predict(X) - y) ** 2) < 2e-10
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_probabilities_are_close_to_the_truth(classes):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-1, 1, (6000, 4))
+    scores = 2 * np.c_[X[:, 0] * X[:, 1], np.sin(3 * X[:, 2]), X[:, 0], -(X[:, 1] ** 2)][:, :classes]
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    model = al.ANOVAClassifier().fit(X[:4000], y[:4000])
+    assert np.abs(model.predict_proba(X[4000:]) - special.softmax(scores[4000:], axis=1)).mean() < 0.025
+
+
+def test_intervals_follow_uneven_heavy_noise():
+    rng = np.random.default_rng(0)
+    X = rng.random((8000, 3))
+    y = np.sin(6 * X[:, 0]) + 0.1 * np.exp(2 * X[:, 1]) * rng.standard_t(3, 8000)
+    low, high = al.ANOVARegressor().fit(X[:4000], y[:4000]).predict_interval(X[4000:]).T
+    inside, quiet = (low < y[4000:]) & (y[4000:] < high), X[4000:, 1] < 0.5
+    assert 0.87 < inside[quiet].mean() < 0.93 and 0.87 < inside[~quiet].mean() < 0.93
+
+
+@pytest.mark.parametrize(
+    ("settings", "holds"),
+    [
+        ({"order": 1}, lambda m: max(map(len, m.terms_)) == 1),
+        ({"terms": [(3,), (7,), (0, 1)]}, lambda m: m.expansion_.terms == [(3,), (7,), (0, 1)]),
+        ({"bandwidths": (7, 4)}, lambda m: len(m.expansion_[0, 1]) == 9 and len(m.expansion_.terms) < 20),
+        ({"max_coefficients": 25}, lambda m: 10 < m.expansion_.layout.size <= 25),
+        ({"bandwidths": (5, 3), "max_coefficients": 25}, lambda m: 10 < m.expansion_.layout.size <= 25),
+        ({"alpha": 0.01}, lambda m: m.alpha_ == 0.01 and (0, 1) in m.terms_),
+        ({"smoothness": 2}, lambda m: set(m.smoothness_.smoothness) == {2} and (0, 1) in m.terms_),
+        ({"basis": "chui2"}, lambda m: all(basis.multilevel for basis in m.expansion_.bases)),
+        ({"penalty": "group_lasso"}, lambda m: (0, 1) in m.terms_),
+    ],
+)
+def test_what_is_set_stays_set(settings, holds):
+    assert holds(al.ANOVARegressor(**settings).fit(*datasets.friedman1().sample(400, 1)))
