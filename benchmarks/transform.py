@@ -67,12 +67,14 @@ def random_cases(seed, bases=("cos", "per")):
     while True:
         order, d, rows = int(rng.integers(1, 5)), int(rng.integers(4, 13)), int(10 ** rng.uniform(3, 5))
         bandwidths = tuple(2 * int(top ** rng.uniform(0.3, 1)) for top in (256, 64, 10, 4)[:order])
-        terms = terms_up_to(range(d), order)
+        basis, terms = str(rng.choice(bases)), terms_up_to(range(d), order)
+        if basis.startswith("chui"):
+            bandwidths = tuple(2 ** (N.bit_length() - 1) for N in bandwidths)
         if rng.random() < 0.5:
             terms = [terms[t] for t in rng.permutation(len(terms))[:d]]
         size = sum((bandwidths[len(term) - 1] - 1) ** len(term) for term in terms)
         if rows * size < WORK and rows * len(terms) < WORK / 2000:
-            yield Case(d, rows, bandwidths, str(rng.choice(bases)), terms)
+            yield Case(d, rows, bandwidths, basis, terms)
 
 
 def beside_peer(case):
