@@ -34,7 +34,8 @@ class Blocks(ABC, Generic[T]):
 
     def sum(self, function: Callable[[T], U]) -> U:
         "The sum of `function(block)`: a number, an array, or a tuple of them."
-        return self.reduce(function, _add)
+        add: Callable[[U, U], U] = _add
+        return self.reduce(function, add)
 
 # %% ../nbs/api/blocks.ipynb #4db82e29
 @dataclass(frozen=True)

@@ -196,4 +196,4 @@ class Layout:
     def lookup(self, values: Sequence[Floats], padding: float) -> Floats:
         "`values[j][k]` for each coefficient and axis, where the axis holds function k of variable j."
         starts = np.cumsum([0, *map(len, values)])
-        return np.concatenate([*values, [padding]])[starts[self.variables] + self.multi_indices]
+        return np.asarray(np.concatenate([*values, [padding]])[starts[self.variables] + self.multi_indices])

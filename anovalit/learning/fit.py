@@ -155,8 +155,8 @@ def fit_expansion(training: Training, axes: Sequence[Axis | None], settings: Set
     noise = None
     if regression:
         residuals *= optimism(search.model) if learnt else 1
-        used = np.flatnonzero(plan.layout.bandwidths(len(chosen)) > 1).tolist()
-        noise = Noise.of(check.F.nodes, values, residuals[:, 0], check.w, used)
+
+        noise = Noise.of(check.F.nodes, values, residuals[:, 0], check.w)
     unexplained = min(np.sum(check.w @ residuals**2) / check.w.sum() / variance, 1.0) if variance else 0.0
     expansion = Expansion(
         plan.bases, plan.layout, solution.coefficients, tuple(column.name for column in columns)

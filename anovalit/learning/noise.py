@@ -6,10 +6,10 @@
 __all__ = ['FUNCTIONS', 'INPUTS', 'PENALTY', 'LEVELS', 'size_model', 'Noise']
 
 # %% ../../nbs/api/learning/noise.ipynb #75d1a8e7
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import linalg, stats
 
 from ..arrays import Floats, Ints
@@ -58,14 +58,12 @@ class Noise:
     count: float  # of the residuals
 
     @classmethod
-    def of(
-        cls, nodes: Floats, predictions: Floats, residuals: Floats, w: Floats, used: Sequence[int]
-    ) -> "Noise":
-        "From out-of-sample `residuals`, for a model that reads the variables `used`."
+    def of(cls, nodes: Floats, predictions: Floats, residuals: Floats, w: Floats) -> "Noise":
+        "From out-of-sample `residuals`."
         sizes = np.abs(residuals) + 1e-3 * (w @ np.abs(residuals)) / w.sum() + np.finfo(float).tiny ** 0.5
-        inputs = np.array(used, int)
+        inputs = np.arange(nodes.shape[1])
         if len(inputs) > INPUTS:
-            ranks = np.nan_to_num(stats.rankdata(nodes[:, inputs], axis=0, nan_policy="omit"))
+            ranks = pd.DataFrame(nodes).rank(pct=True).fillna(0.5).to_numpy()
             related = np.abs((w * (sizes - w @ sizes / w.sum())) @ ranks)
             inputs = np.sort(inputs[np.argsort(-related, kind="stable")[:INPUTS]])
         features = np.column_stack([nodes[:, inputs], predictions])

@@ -39,7 +39,7 @@ class Prior:
         self.spectrum = np.concatenate([*self.spectra, [0.0]])  # the last entry serves padded axes
         self.offsets, self.spread = np.zeros(len(self.spectrum)), self.first_spread.copy()
         self.order_rates: dict[int, float] = {}
-        self.variable_rates = np.zeros(len(self.spectra) + 1)
+        self.variable_rates: Floats = np.zeros(len(self.spectra) + 1)
 
     def expected_rates(self, term: Term) -> Floats:
         "The rates of a term of which nothing is known yet."
