@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from scipy import special
+from sklearn.metrics import log_loss
 
 import anovalit as al
 from anovalit import datasets
@@ -93,3 +94,15 @@ def test_intervals_follow_uneven_heavy_noise():
 )
 def test_what_is_set_stays_set(settings, holds):
     assert holds(al.ANOVARegressor(**settings).fit(*datasets.friedman1().sample(400, 1)))
+
+
+def test_newton_steps_do_not_run_away():
+    """Rare values that nearly decide the class make a few rows sure and wrong."""
+    rng = np.random.default_rng(0)
+    gain = np.where(rng.random(8000) < 0.1, rng.integers(1, 100, 8000), 0)
+    X = np.c_[gain, rng.normal(size=(8000, 2))]
+    scores = np.where(gain, rng.choice([-9, 9], 100)[gain], 2 * X[:, 1] - 2)
+    y = (rng.random(8000) < special.expit(scores)) ^ (rng.random(8000) < 0.002)
+    model = al.ANOVAClassifier().fit(X[:6000], y[:6000])
+    assert np.abs(model.decision_function(X)).max() < 50
+    assert log_loss(y[6000:], model.predict_proba(X[6000:])) < 0.4

@@ -21,6 +21,7 @@ from .dictionary import covariances
 from .effects import centre
 from .joint import Covariances
 from ..learning.fit import Fit
+from ..threads import serial_blas
 
 # %% ../../nbs/api/interpret/summary.ipynb #a457a227
 TEST_ROWS = 4096  # these reveal a correlation of 0.07, and a weaker one hardly moves an index
@@ -90,6 +91,7 @@ def _ranges(values: Floats) -> Floats:
     return np.take_along_axis(ordered, np.array([strays, last - strays]), axis=0).T
 
 
+@serial_blas()
 def summarise(fit: Fit, sample: Rows, declared: bool, n_jobs: int | None = None) -> Summary:
     "Summarise the rows of a fit. Any initial part of `sample` must be a fair subsample."
     columns = [axis.column for axis in fit.axes]

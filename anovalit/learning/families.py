@@ -23,6 +23,7 @@ from ..inputs.columns import Column
 from ..inputs.marginals import is_discrete
 from .prior import Prior
 from .settings import Settings
+from ..threads import serial_blas
 
 # %% ../../nbs/api/learning/families.ipynb #245882f4
 FEW_VALUES = 12  # polynomials gain nothing on a column with fewer
@@ -70,6 +71,7 @@ def smooth_axis(column: Column, flexible: Axis) -> Axis:
     )
 
 
+@serial_blas()
 def families(columns: Sequence[Column], axes: Sequence[Axis | None]) -> list[tuple[Axis, ...]]:
     "The ways to complete `axes`, the flexible one first."
     flexible = tuple(axis or flexible_axis(column) for column, axis in zip(columns, axes))

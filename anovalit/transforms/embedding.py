@@ -24,8 +24,9 @@ def embed(indices: Ints, sines: Sequence[bool], half: bool = False) -> tuple[spa
     for k, waves in zip(indices.T.astype(np.intp), sines):
         m = (k + 1) // 2 if waves else k
         entry, top = np.where(waves & (k % 2 == 0), -1j, 1) / np.sqrt(2), int(m.max())
+        entry[k == 0] = 0.5  # the constant, as (e₀ + e₋₀) / 2
         if half and not axes:
-            axis, signed, factors = np.arange(1, top + top % 2 + 1), m[:, None], 2 * entry[:, None]
+            axis, signed, factors = np.arange(top + 2 - top % 2), m[:, None], 2 * entry[:, None]
         else:
             axis, signed, factors = np.arange(-top - 1, top + 1), np.c_[-m, m], np.c_[entry.conj(), entry]
         places = (places[:, :, None] * len(axis) + signed[:, None] - axis[0]).reshape(len(k), -1)

@@ -14,13 +14,14 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from math import ceil, inf, log2, log10, prod
 from threading import RLock
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from ..arrays import Array, Floats, Ints
 from ..bases.base import Basis
 from ..bases.rules import COSINES, WAVES, Ruled
+from ..terms import Layout, Term
 from .embedding import embed
 from .engine import Binding, Engine, Routes
 
@@ -34,6 +35,14 @@ class _Exponentials(Protocol):
 
     def execute(self, data: Array) -> Array: ...
     def execute_adjoint(self, data: Array) -> Array: ...
+
+
+class _Cube(NamedTuple):
+    term: Term
+    members: list[int]  # the term's position in the layout, and those of the subsets that ride along
+    coefficients: Ints  # of all members
+    matrix: Any
+    shape: tuple[int, ...]
 
 
 def _trigonometric(bases: Sequence[Basis]) -> list[Ruled]:
@@ -56,41 +65,62 @@ class _Nufft(Engine):
         "A plan for nodes in [−½, ½), a row of `turns` per axis."
 
     @cached_property
-    def _embeddings(self) -> list[tuple[Any, list[Ints]]]:
+    def _cubes(self) -> list[_Cube]:
+        "A cube for each term that no higher term's cube contains."
+        layout, homes = self.layout, dict[Term, list[int]]()
+        widths = [dict(zip(term, row)) for term, row in zip(layout.terms, layout.term_bandwidths.tolist())]
+        hosts: dict[int, list[int]] = {}  # by variable
+        for t in range(len(layout.terms) - 1, 0, -1):
+            fits = (
+                h
+                for h in hosts.get(layout.terms[t][0], ())
+                if all(widths[h].get(j, 0) >= N for j, N in widths[t].items())
+            )
+            host = next(fits, t)
+            homes.setdefault(layout.terms[host], []).append(t)
+            for j in layout.terms[t] if host == t else ():
+                hosts.setdefault(j, []).append(t)
         sines = [isinstance(basis, Ruled) and basis.rule == WAVES for basis in self.bases]
-        return [
-            embed(self.layout.indices(u), [sines[j] for j in u], half=True) for u in self.layout.terms[1:]
-        ]
+        cubes = []
+        for term, members in homes.items():
+            own = np.concatenate([np.arange(*layout.offsets[t : t + 2]) for t in members])
+            indices = [((layout.variables[own] == j) * layout.multi_indices[own]).sum(axis=1) for j in term]
+            matrix, axes = embed(np.column_stack(indices), [sines[j] for j in term], half=True)
+            cubes.append(_Cube(term, members, own, matrix, tuple(map(len, axes))))
+        return cubes
 
     def bind(self, nodes: Floats) -> Binding:
         parts = []
-        for term, (matrix, axes) in zip(self.layout.terms[1:], self._embeddings):
-            bases, shape = _trigonometric([self.bases[j] for j in term]), tuple(map(len, axes))
-            turns = np.array([basis.seeds(nodes[:, j]) for basis, j in zip(bases, term)])
+        for cube in self._cubes:
+            bases = _trigonometric([self.bases[j] for j in cube.term])
+            turns = np.array([basis.seeds(nodes[:, j]) for basis, j in zip(bases, cube.term)])
             turns -= np.floor(turns + 0.5)
-            phase = np.exp(2j * np.pi * axes[0][shape[0] // 2] * turns[0])
-            parts.append((self.layout.slices[term], matrix, shape, phase, self._plan(shape, turns)))
-        return _NufftBinding(self.layout.size, parts)
+            parts.append((cube, np.exp(1j * np.pi * cube.shape[0] * turns[0]), self._plan(cube.shape, turns)))
+        return _NufftBinding(self.layout, parts)
 
 
 @dataclass(frozen=True, eq=False)
 class _NufftBinding(Binding):
-    size: int
-    parts: list[tuple[slice, Any, tuple[int, ...], Array, _Exponentials]]
+    layout: Layout
+    parts: list[tuple[_Cube, Array, _Exponentials]]
 
     def forward(self, c: Floats, routes: Routes | None, out: Floats) -> None:
-        for t, (part, matrix, shape, phase, plan) in enumerate(self.parts, 1):
-            values = plan.execute((matrix @ c[part]).reshape(shape))
-            values *= phase
-            for target in routes[t] if routes else (0,):
-                out[target] += values.real
+        for cube, phase, plan in self.parts:
+            own, owners = c[cube.coefficients], self.layout.owners[cube.coefficients]
+            for part, route in (
+                [(own * (owners == t), routes[t]) for t in cube.members] if routes else [(own, (0,))]
+            ):
+                values = plan.execute((cube.matrix @ part).reshape(cube.shape))
+                values *= phase
+                for target in route:
+                    out[target] += values.real
 
     def adjoint(self, y: Floats) -> Floats:
-        c = np.zeros(self.size)
-        for part, matrix, _, phase, plan in self.parts:
+        c = np.zeros(self.layout.size)
+        for cube, phase, plan in self.parts:
             values = phase * y
-            cube = plan.execute_adjoint(np.conjugate(values, out=values)).ravel()
-            c[part] = (matrix.T @ np.conjugate(cube, out=cube)).real
+            sums = plan.execute_adjoint(np.conjugate(values, out=values)).ravel()
+            c[cube.coefficients] = (cube.matrix.T @ np.conjugate(sums, out=sums)).real
         return c
 
 # %% ../../nbs/api/transforms/nufft.ipynb #b599352b
@@ -108,7 +138,11 @@ class Finufft(_Nufft):
     def _plan(self, shape: tuple[int, ...], turns: Floats) -> _Exponentials:
         import finufft
 
-        plan: Any = finufft.Plan(2, shape, eps=MARGIN * self.tol, isign=1, nthreads=1, upsampfac=2.0)
+        # A coarser grid needs a wider window, which pays where there are fewer nodes than frequencies.
+        coarse = len(shape) == 2 and prod(shape) > turns.shape[1] and self.tol >= 1e-9
+        plan: Any = finufft.Plan(
+            2, shape, eps=MARGIN * self.tol, isign=1, nthreads=1, upsampfac=1.5 if coarse else 2.0
+        )
         plan.setpts(*(2 * np.pi * turns))
         return plan  # type: ignore[no-any-return]
 
