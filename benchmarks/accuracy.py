@@ -21,7 +21,10 @@ from benchmarks.timing import arguments, print_table
 
 PEERS = pd.read_csv(Path(__file__).with_name("peer_scores.csv")).groupby(["data", "model"]).mean()
 HELD_OUT = ["concrete", "magic_telescope", "pima_diabetes", "power_plant"]  # no default was tuned on these
-RETIMED = ["airfoil", "abalone", "california_housing", "spambase"]
+RETIMED = {
+    "catboost": ["airfoil", "abalone", "california_housing", "spambase"],
+    "ebm": ["abalone", "energy_cooling"],
+}
 AUTHORS = {  # training share, the error's unit, and the authors' hand-tuned median
     "airfoil": (0.8, lambda y, test: np.sqrt(np.mean(test**2)), 0.0161),
     "energy_heating": (0.7, lambda y, test: 1, 0.436),
@@ -55,6 +58,12 @@ def catboost(X, classify):
     kind = CatBoostClassifier if classify else CatBoostRegressor
     model = kind(thread_count=1, verbose=0, allow_writing_files=False, cat_features=text)
     return model, X.fillna(dict.fromkeys(text, "missing"))
+
+
+def ebm(X, classify):
+    from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
+
+    return (ExplainableBoostingClassifier if classify else ExplainableBoostingRegressor)(n_jobs=1), X
 
 
 def score(make, X, y):
@@ -92,6 +101,19 @@ def tables(folder):
     for title, names in ("all", list(rows)), ("held out", HELD_OUT):
         means = pd.DataFrame(rows)[names].apply(stats.gmean, axis=1)
         yield {"table": f"geometric mean, {title}", **means, "90% intervals cover": None}
+
+
+def retimed(folder):
+    for make in catboost, ebm:
+        for name in RETIMED[make.__name__]:
+            here, recorded = score(make, *read(folder, name))[1], PEERS.cpu_seconds[name, make.__name__]
+            yield {
+                "peer": make.__name__,
+                "table": name,
+                "here": here,
+                "recorded": recorded,
+                "ratio": here / recorded,
+            }
 
 
 def synthetic():
@@ -187,7 +209,7 @@ def main():
             "Tables that no default was tuned on",
             side_by_side([*stored(["breast_cancer_original", "forest_fires"]), *synthetic()]),
         ),
-        "retimed": ("CatBoost on this machine", side_by_side(stored(RETIMED))),
+        "retimed": ("The peers' CPU seconds on this machine", retimed(folder) if folder else []),
         "friedman": ("Friedman functions", friedman()),
         "authors": ("The authors' tables", authors(folder) if folder else []),
         "bandwidths": ("Noise-free periodic functions", bandwidths()),

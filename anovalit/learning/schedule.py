@@ -23,9 +23,9 @@ from .settings import Settings
 
 # %% ../../nbs/api/learning/schedule.ipynb #fc893704
 SEARCH_ROWS = 40_000  # more rows barely change the choices
-FIRST_BUDGET, LAST_BUDGET = 150, 2500  # coefficients per round, at least and at most
-ROW_BUDGET = 2  # and at most this many per row
-GRAM_WORK = 8e10  # and few enough that their Gram matrix takes this many operations
+FIRST_BUDGET, LAST_BUDGET = 150, 2200  # coefficients per round, at least and at most
+ROW_BUDGET = 1.6  # and at most this many per row
+GRAM_WORK = 6e10  # and few enough that their Gram matrix takes this many operations
 ROUNDS, RATIO = 7, 1.5  # the number of rounds and the growth of their budgets
 FIXED_ROUNDS = 3  # when only the prior is left to learn
 RACE_WORK = 1e9  # the families race until a round takes this many operations
