@@ -1122,6 +1122,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                           'anovalit.solvers.problem.inner': ( 'api/solvers/problem.html#inner',
                                                                               'anovalit/solvers/problem.py'),
                                           'anovalit.solvers.problem.per_row': ( 'api/solvers/problem.html#per_row',
+                                                                                'anovalit/solvers/problem.py'),
+                                          'anovalit.solvers.problem.product': ( 'api/solvers/problem.html#product',
                                                                                 'anovalit/solvers/problem.py')},
             'anovalit.solvers.ridge': { 'anovalit.solvers.ridge.Ridge': ('api/solvers/ridge.html#ridge', 'anovalit/solvers/ridge.py'),
                                         'anovalit.solvers.ridge.Ridge._centred_scaling': ( 'api/solvers/ridge.html#ridge._centred_scaling',

@@ -11,6 +11,7 @@ import numpy as np
 from ..arrays import Floats
 from .evidence import Evidence, class_residuals
 from .posterior import Factored
+from ..solvers.problem import product
 from ..threads import chunks
 from ..transforms.grouped import DENSE_ENTRIES, GroupedTransform
 
@@ -27,7 +28,7 @@ def leverages(model: Evidence, F: GroupedTransform, draws: Floats) -> Floats:
         return np.full(n, per_row)
     exact, dtype = n * size**2 < EXACT_WORK or per_row > CROWDED, model.posterior.root.dtype.type
     root = model.posterior.root if exact else (draws / np.sqrt(draws.shape[1])).astype(dtype)
-    blocks = (F.dense(rows, dtype=dtype) @ root for rows in chunks(n, DENSE_ENTRIES // size))
+    blocks = (product(F.dense(rows, dtype=dtype), root) for rows in chunks(n, DENSE_ENTRIES // size))
     variances = np.concatenate([np.einsum("ij,ij->i", block, block) for block in blocks])
     return np.asarray(
         np.minimum(variances * model.curvature[:n] / model.noise, 1 if exact else ESTIMATED_LEVERAGE)

@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Array, Floats
 from .conjugate import conjugate_gradients
 from .losses import SquaredHinge
-from .problem import Batch, inner
+from .problem import Batch, inner, product
 from .ridge import Ridge
 
 # %% ../../nbs/api/solvers/posterior.ipynb #f6f38a6b
@@ -65,7 +65,7 @@ def posterior(ridge: Ridge, alpha: float, c: Array, variances: Floats | None = N
     current = ridge.factor if loss.quadratic and ridge.factored == alpha else None
     root = (current or ridge.factorise(alpha, c)).root
     z = normal(root.shape[1], c.size // len(root))
-    draws = (root @ z.reshape(len(z), -1)).reshape(*c.shape, DRAWS)
+    draws = product(root, z).reshape(*c.shape, DRAWS)
 
     def leverage(batch: Batch) -> Floats:
         norms = np.concatenate(batch.map_rows(root, lambda _, rows: np.einsum("ij,ij->i", rows, rows)))
