@@ -27,7 +27,7 @@ def per_row(values: Array, like: Array) -> Array:
 
 
 def product(left: Array, right: Array) -> Array:
-    "`left @ right` by SciPy's BLAS. NumPy has its own, whose threads would fight those of the factorisations."
+    "`left @ right` by SciPy's BLAS. The threads of NumPy's would fight those of the factorisations."
     gemm = get_blas_funcs("gemm", [left, right])
     return np.asarray(gemm(1, left, right.reshape(len(right), -1))).reshape(len(left), *right.shape[1:])
 
