@@ -140,7 +140,7 @@ def test_faults_are_counted_across_blocks():
 @pytest.mark.parametrize(
     "distribution",
     [stats.uniform(-3, 7), stats.norm(5, 2), stats.lognorm(0.7), stats.arcsine(1, 2)],
-    ids=repr,
+    ids=lambda frozen: frozen.dist.name,
 )
 def test_a_declared_input_follows_the_measure(basis, distribution):
     shares = np.linspace(0.001, 0.999, 21)

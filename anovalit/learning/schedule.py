@@ -32,7 +32,7 @@ RACE_WORK = 1e9  # the families race until a round takes this many operations
 LEAD = 30.0  # or until one leads by this much log evidence
 LAPLACE_ERROR = 5.0  # a classifier's evidence is approximate, so the smooth family must lead by this much
 EXTRA_ROUNDS, EXTRA_WORK = 15, 2e9  # small problems go on while the evidence rises, within these limits
-WIDE_NOISE = 1e-10, 1e-2  # the search goes on without a matrix where the noise lies between these
+WIDE_NOISE = 1e-11, 1e-2  # the search goes on without a matrix where the noise lies between these
 WIDE_GAIN = 0.5  # it triples the budget while each round cuts the noise to this share
 WIDE_BUDGET = 30_000  # and up to here, unless max_coefficients says otherwise
 
