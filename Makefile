@@ -8,7 +8,7 @@ demo: .venv/.installed
 	.venv/bin/anovalit demo --report report.html
 
 test: .venv/.installed-dev
-	OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n 2
+	OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n 2 --dist worksteal
 
 lint: .venv/.installed-dev
 	.venv/bin/ruff check .

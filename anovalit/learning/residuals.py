@@ -52,5 +52,7 @@ def left_out(values: Floats, y: Floats, leverage: Floats, loss: str) -> Floats:
 # %% ../../nbs/api/learning/residuals.ipynb #f138ae12
 def optimism(model: Evidence) -> float:
     "The factor by which errors on new rows exceed the left-out residuals."
-    parameters = sum(map(len, model.prior.terms.values()))
-    return float(np.sqrt(1 + min(2 * parameters / model.batch.w.sum(), 1)))
+    used = len({j for term in model.prior.terms for j in term})
+    choice = 2 * used * np.log(len(model.prior.spectra) / max(used, 1))
+    parameters = sum(map(len, model.prior.terms.values())) + choice
+    return float(np.sqrt(1 + min(2 * parameters / model.batch.w.sum(), 3)))

@@ -60,7 +60,8 @@ def _race(searches: list[Search], budget: int) -> list[Search]:
 
 # %% ../../nbs/api/learning/schedule.ipynb #75dab14e
 def _widen(search: Search, sample: Rows, limit: int) -> Search:
-    while search.crowded and WIDE_NOISE[0] < search.model.noise < WIDE_NOISE[1]:
+    hungry = search.crowded
+    while hungry and WIDE_NOISE[0] < search.model.noise < WIDE_NOISE[1]:
         layout = search.model.F.layout
         budget = min(max(3 * layout.size, 2 * DENSE_LIMIT), limit, len(sample) // 2)
         if budget < max(1.2 * layout.size, DENSE_LIMIT):
@@ -72,8 +73,7 @@ def _widen(search: Search, sample: Rows, limit: int) -> Search:
         wider.advance(budget)
         gain = wider.model.noise / search.model.noise
         search = wider if gain < 0.9 else search
-        if gain > WIDE_GAIN:
-            break
+        hungry = gain <= WIDE_GAIN
     return search
 
 
