@@ -101,8 +101,9 @@ def test_optimum_on_strongly_dependent_inputs(loss, penalty, alpha):
 def test_logistic_ridge_is_scikit_learns(route):
     for loss in "logistic", "softmax":
         F, A, y, _ = problem(loss)
-        peer = LogisticRegression(C=1 / (2 * 1e-3 * len(y)), solver="newton-cg", tol=1e-12)
-        peer.fit(A[:, 1:], y if y.ndim == 1 else y.argmax(axis=1))
+        peer = LogisticRegression(solver="newton-cg", tol=1e-12)
+        weights = np.full(len(y), 1 / (2 * 1e-3 * len(y)))  # sets the strength in every version
+        peer.fit(A[:, 1:], y if y.ndim == 1 else y.argmax(axis=1), sample_weight=weights)
         ours = fit(F, y, 1e-3, loss="logistic").coefficients
         assert np.allclose(ours[1:].squeeze(), peer.coef_.T.squeeze(), atol=1e-7)
 
