@@ -10,6 +10,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                 'anovalit/bases/adapted.py'),
                                         'anovalit.bases.adapted._spread': ('api/bases/adapted.html#_spread', 'anovalit/bases/adapted.py')},
             'anovalit.bases.base': { 'anovalit.bases.base.Basis': ('api/bases/base.html#basis', 'anovalit/bases/base.py'),
+                                     'anovalit.bases.base.Basis.available': ( 'api/bases/base.html#basis.available',
+                                                                              'anovalit/bases/base.py'),
                                      'anovalit.bases.base.Basis.bandwidth': ( 'api/bases/base.html#basis.bandwidth',
                                                                               'anovalit/bases/base.py'),
                                      'anovalit.bases.base.Basis.domain': ('api/bases/base.html#basis.domain', 'anovalit/bases/base.py'),

@@ -45,6 +45,10 @@ class Basis(ABC):
         "The bandwidth to use when `N` is asked for. A finite basis has fewer functions to give."
         return N
 
+    def available(self, N: int) -> int:
+        "How many of the first `N` functions the basis has."
+        return min(N, self.bandwidth(2 ** int(N).bit_length()))  # every basis takes a power of two
+
     @cached_property
     def domain(self) -> tuple[float, float]:
         "The smallest and the largest valid node."

@@ -69,8 +69,8 @@ def choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
     variables, multi_indices, shares = substitute(
         layout.variables[leading], layout.multi_indices[leading], energy[leading], strengths
     )
-    most = 2 ** max(MAIN_FUNCTIONS, int(multi_indices.max(initial=0))).bit_length()  # valid for every basis
-    available = np.array([basis.bandwidth(most) for basis in fit.expansion.bases] + [1])
+    most = 1 + max(MAIN_FUNCTIONS, int(multi_indices.max(initial=0)))
+    available = np.array([basis.available(most) for basis in fit.expansion.bases] + [1])
     valid = (multi_indices < available[variables]).all(axis=1)
     inputs, steps = runs(np.minimum(available[:-1] - 1, MAIN_FUNCTIONS))
     padding = ((0, 0), (0, variables.shape[1] - 1))

@@ -102,7 +102,7 @@ def _(expansion: Expansion) -> None:
     _within(layout.term_variables, -1, len(bases), "a term's variable")
     require(c.ndim <= 2 and c.size and np.isfinite(c).all(), "the coefficients are not a finite table")
     for basis, N in zip(bases, layout.bandwidths(len(bases)).tolist()):
-        require(basis.bandwidth(2 ** N.bit_length()) >= N, "a term uses a function that its basis lacks")
+        require(basis.available(N) == N, "a term uses a function that its basis lacks")
 
 
 @_rules.register

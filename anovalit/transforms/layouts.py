@@ -61,7 +61,7 @@ def _explicit(indices: Ints, term: Term, bases: Sequence[Basis]) -> Ints:
         raise ValueError(f"The index set of {term} needs a column of positive integers for each variable.")
     for j, top in zip(term, indices.max(axis=0, initial=1).tolist()):
         _refuse_above(top, MAX_COEFFICIENTS, "functions of one variable")
-        if bases[j].bandwidth(2 ** top.bit_length()) <= top:
+        if bases[j].available(top + 1) <= top:
             raise ValueError(
                 f"The index set of {term} asks for function {top}, which variable {j} does not have."
             )

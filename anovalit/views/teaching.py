@@ -37,8 +37,7 @@ def basis_figure(basis: BasisLike = "cos", bandwidth: int = 5) -> Figure:
         x = low + (high - low) * (np.arange(POINTS) + 0.5) / POINTS
     else:
         x = np.unique(basis.measure.ppf((np.arange(POINTS) + 0.5) / POINTS)).astype(float)
-    N = basis.bandwidth(2 ** (bandwidth - 1).bit_length())  # a multilevel basis gives whole levels only
-    values = basis.evaluate(x, N)[:, :bandwidth]
+    values = basis.evaluate(x, basis.available(bandwidth))
     figure = Figure(figsize=(7, 3.8))
     layout = {"left": 0.11, "right": 0.98, "top": 0.92, "bottom": 0.08, "hspace": 0.1}
     above, below = panels(
@@ -49,7 +48,7 @@ def basis_figure(basis: BasisLike = "cos", bandwidth: int = 5) -> Figure:
         above.plot(x, values[:, k], color=colour, linewidth=1, marker=marker)
     above.plot(x, values[:, last], color=ORANGE, linewidth=2, marker=marker)
     above.set_ylabel("functions")
-    caption(above, f"function {last} has frequency {basis.frequencies(N)[last]:g}")
+    caption(above, f"function {last} has frequency {basis.frequencies(last + 1)[last]:g}")
     density = basis.measure.pdf(x) if continuous else basis.measure.pmf(x)
     below.fill_between(x, density, color=GREY, alpha=0.4, linewidth=0, step="mid")
     below.set(ylabel="measure", yticks=[], ylim=(0, 1.1 * np.quantile(density, 0.97)))
