@@ -186,3 +186,15 @@ def test_an_interrupted_or_failed_refit_leaves_the_earlier_fit(model):
         twin.fit(other, y * np.nan)
     np.testing.assert_array_equal(twin.predict(X), model.predict(X))
     assert twin.feature_names_in_.tolist() == list(X)
+
+
+def test_a_pickle_holds_no_rows_and_a_refit_no_earlier_summary():
+    values = X.to_numpy(copy=True)
+    model = al.ANOVARegressor(**BY_HAND).fit(values, y)
+    contents = pickle.dumps(model)
+    assert not any(target.tobytes() in contents for target in y.to_numpy())
+    assert pickle.loads(contents).sensitivity().independent
+    values[:, 2] = values[:, 0]
+    model.fit(values, y)
+    values[:] = X  # the summary is not made yet, and must not see this
+    assert not model.sensitivity().independent

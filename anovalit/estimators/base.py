@@ -27,7 +27,7 @@ from ..inputs.training import check_distribution, read_training
 from ..interpret.effects import centre
 from ..interpret.result import Sensitivity
 from ..interpret.sensitivity import sensitivity
-from ..interpret.summary import summarise
+from ..interpret.summary import Summary, summariser
 from ..learning.fit import Fit, fit_expansion
 from ..storage.models import save_model
 from ..terms import label as term_label
@@ -100,12 +100,8 @@ class ANOVAEstimator(BaseEstimator):
         random_state: Any = None,
     ) -> None:
         self.order, self.terms, self.basis, self.bandwidths = order, terms, basis, bandwidths
-        self.distributions, self.penalty, self.alpha, self.smoothness = (
-            distributions,
-            penalty,
-            alpha,
-            smoothness,
-        )
+        self.distributions, self.penalty = distributions, penalty
+        self.alpha, self.smoothness = alpha, smoothness
         self.max_coefficients, self.tol, self.max_iter = max_coefficients, tol, max_iter
         self.n_jobs, self.verbose, self.random_state = n_jobs, verbose, random_state
 
@@ -127,7 +123,7 @@ class ANOVAEstimator(BaseEstimator):
             for column, basis, source in zip(training.columns, bases, given)
         ]
         fit = fit_expansion(training, axes, settings)
-        summary = summarise(fit, training.sample, None not in given, self.n_jobs)
+        summary = summariser(fit, training.sample, None not in given, self.n_jobs)
         name = y.name if isinstance(getattr(y, "name", None), str) and not hasattr(y, "chunks") else None
         # One step, so that an error or Ctrl-C before it leaves the earlier fit whole.
         classes = {"classes_": training.classes} if classify else {}
@@ -140,6 +136,19 @@ class ANOVAEstimator(BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call fit first.")
         fit: Fit = vars(self)["fit_"]
         return fit
+
+    @property
+    def summary_(self) -> Summary:
+        "What explanations need to know of the training rows. It is made on first use."
+        self._fitted
+        summary: Summary | Callable[[], Summary] = vars(self)["summary_"]
+        if not isinstance(summary, Summary):
+            summary = self.__dict__["summary_"] = summary()
+        return summary
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A pickle or a copy gets the summary, never the rows behind it.
+        return dict(super().__getstate__(), **({"summary_": self.summary_} if "fit_" in vars(self) else {}))
 
     def _map(self, function: Callable[[Floats], Array], X: Any, labels: Sequence[Name] | None = None) -> Any:
         "`function` of the nodes of the rows of `X`."

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 from pandas.util import hash_array
-from scipy.stats import rankdata
 
 from ..arrays import Array, Floats
 
@@ -23,6 +22,10 @@ def _bits(values: Floats) -> Array:
     bits = np.where(np.isnan(values), np.nan, values + 0.0).view(np.uint64)  # one NaN, and one zero
     bits ^= bits >> np.uint64(32)
     return bits
+
+
+def _ranks(hashes: Array) -> Array:
+    return np.argsort(np.argsort(hashes, kind="stable")) + 1
 
 
 def _target_hashes(y: Floats) -> Array:
@@ -37,7 +40,7 @@ def column_salts(values: Floats, y: Floats, w: Floats) -> Array:
 
 def row_keys(values: Floats, y: Floats, salts: Array) -> Array:
     "A 64-bit hash of each row."
-    turns = (rankdata(salts, "ordinal") - rankdata(salts, "min") + 1).astype(np.uint64)
+    turns = (_ranks(salts) - np.searchsorted(np.sort(salts), salts)).astype(np.uint64)  # among equal salts
     factors = hash_array(hash_array(salts) + turns) | np.uint64(1)
     return np.asarray(hash_array(_bits(values) @ factors + ~_target_hashes(y)))
 
@@ -59,8 +62,9 @@ class Rows:
 
     def sampled(self) -> "Rows":
         "The `SAMPLE_ROWS + 1` distinct rows with the smallest keys."
-        if not len(self):
-            return self
+        order = np.argsort(self.keys)
+        if np.diff(self.keys[order]).all():
+            return self[order[: SAMPLE_ROWS + 1]]
         # Rows are merged only if a second hash agrees, so that a collision of keys loses no row.
         seconds = row_keys(self.values, self.y, np.arange(1, self.values.shape[1] + 1, dtype=np.uint64))
         order = np.lexsort((seconds, self.keys))
@@ -81,13 +85,10 @@ class Rows:
         for j, column in enumerate(self.values.T):
             ranks[:, j] = np.unique(column, return_inverse=True)[1]
         labels = self.y.argmax(axis=1) if self.y.ndim > 1 else np.unique(self.y, return_inverse=True)[1]
-        contents, ones = (
-            hash_array(~_bits(ranks).ravel()).reshape(ranks.shape).sum(axis=1),
-            np.ones(len(self)),
-        )
+        contents = hash_array(~_bits(ranks).ravel()).reshape(ranks.shape).sum(axis=1)
         if classes:  # a class is known by the rows that it holds, not by its name
             holdings = np.zeros(labels.max() + 1, np.uint64)
             np.add.at(holdings, labels, hash_array(contents))
-            labels = rankdata(holdings, "ordinal")[labels]
-        salts = column_salts(ranks, labels + contents % 2**20 / 2**20, ones)
+            labels = _ranks(holdings)[labels]
+        salts = column_salts(ranks, labels + contents % 2**20 / 2**20, np.ones(len(self)))
         return replace(self, keys=row_keys(ranks, labels.astype(float), salts)).sampled()

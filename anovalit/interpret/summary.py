@@ -4,10 +4,12 @@
 
 # %% auto #0
 __all__ = ['TEST_ROWS', 'TEST_VALUES', 'JOINT_ROWS', 'SPARE_ROWS', 'FUNCTIONS', 'ROWS_PER_CELL', 'BINS', 'PAIRS', 'STRAYS',
-           'bin_edges', 'Summary', 'summarise']
+           'bin_edges', 'Summary', 'summariser']
 
 # %% ../../nbs/api/interpret/summary.ipynb #691f33a5
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 import numpy as np
@@ -92,8 +94,7 @@ def _ranges(values: Floats) -> Floats:
 
 
 @serial_blas()
-def summarise(fit: Fit, sample: Rows, declared: bool, n_jobs: int | None = None) -> Summary:
-    "Summarise the rows of a fit. Any initial part of `sample` must be a fair subsample."
+def _summarise(fit: Fit, sample: Rows, declared: bool, constant: bool, n_jobs: int | None) -> Summary:
     columns = [axis.column for axis in fit.axes]
     rows = min(TEST_ROWS, max(TEST_VALUES // len(columns), SPARE_ROWS))
     ordered = [column.kind != "category" for column in columns]
@@ -105,11 +106,17 @@ def summarise(fit: Fit, sample: Rows, declared: bool, n_jobs: int | None = None)
     nodes = axes_nodes(fit.axes, sample.values[:rows])
     joint = covariances(fit, nodes, sample.w[:rows], dependence, places, n_jobs)
 
-    values, weights = sample.values[:JOINT_ROWS], sample.w[:JOINT_ROWS]
-    bins = int(np.clip(np.sqrt(len(values) / ROWS_PER_CELL), 2, BINS))
+    bins = int(np.clip(np.sqrt(len(sample) / ROWS_PER_CELL), 2, BINS))
     interacting = (term for term in centre(fit).layout.terms if len(term) == 2)
     pairs = np.array(list(islice(interacting, PAIRS)), int).reshape(-1, 2)
     edges = tuple(bin_edges(column, bins) if j in pairs else np.empty(0) for j, column in enumerate(columns))
-    constant = bool((sample.y == sample.y[0]).all())
-    cells = _cells(values, weights, edges, pairs)
+    cells = _cells(sample.values, sample.w, edges, pairs)
     return Summary(declared, dependence.independent, constant, joint, ranges, edges, pairs, cells)
+
+
+def summariser(fit: Fit, sample: Rows, declared: bool, n_jobs: int | None = None) -> Callable[[], Summary]:
+    "A call that makes the summary from its own copy of the first rows of `sample`, a fair subsample."
+    constant = bool((sample.y == sample.y[0]).all())
+    return partial(
+        _summarise, fit, sample[np.arange(min(len(sample), JOINT_ROWS))], declared, constant, n_jobs
+    )
