@@ -106,3 +106,22 @@ def test_newton_steps_do_not_run_away():
     model = al.ANOVAClassifier().fit(X[:6000], y[:6000])
     assert np.abs(model.decision_function(X)).max() < 50
     assert log_loss(y[6000:], model.predict_proba(X[6000:])) < 0.4
+
+
+@pytest.mark.parametrize(
+    "empty",
+    [lambda X: np.abs(X[:, 0] - 0.5) < 0.18, lambda X: X[:, :2].min(axis=1) > 0.5],
+    ids=["gap", "corner"],
+)
+def test_intervals_widen_where_there_are_no_rows(empty):
+    covered, widening = [], []
+    for seed in range(12):  # the rows of a hole share one error, so coverage varies much by seed
+        rng = np.random.default_rng(seed)
+        X = rng.random((5000, 3))
+        y = np.sin(7 * X[:, 0] + seed) * np.cos(2 * X[:, 1]) + np.abs(X[:, 0] - X[:, 1])
+        y, hole = y + 0.1 * rng.normal(size=5000), empty(X)
+        model = al.ANOVARegressor().fit(X[~hole][:600], y[~hole][:600])
+        low, high = model.predict_interval(X).T
+        covered.append(((low < y) & (y < high))[hole].mean())
+        widening.append((high - low)[hole].mean() / (high - low)[~hole].mean())
+    assert np.mean(covered) > 0.8 and np.mean(widening) > 1.2

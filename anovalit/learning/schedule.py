@@ -14,8 +14,8 @@ from copy import copy, deepcopy
 import numpy as np
 
 from ..inputs.axes import Axis
-from ..inputs.columns import Column
 from ..inputs.rows import Rows
+from ..inputs.training import Training
 from .evidence import DENSE_LIMIT
 from .families import families
 from .search import Search
@@ -78,19 +78,16 @@ def _widen(search: Search, sample: Rows, limit: int) -> Search:
 
 
 def learn(
-    columns: Sequence[Column],
-    axes: Sequence[Axis | None],
-    sample: Rows,
-    weight: float,
-    logistic: bool,
-    settings: Settings,
-    tick: Callable[[], object],
+    training: Training, axes: Sequence[Axis | None], settings: Settings, tick: Callable[[], object]
 ) -> Search:
-    "The finished search for a `sample` of data that weigh `weight`. A numeric target must be standardised."
-    rows, limit = sample[:SEARCH_ROWS], settings.max_coefficients or WIDE_BUDGET
+    "The finished search. A numeric target must be standardised."
+    rows, limit = training.sample[:SEARCH_ROWS], settings.max_coefficients or WIDE_BUDGET
     if len(settings.terms or ()) >= limit:
         raise ValueError(f"The given terms need more than max_coefficients={limit}. Raise it, or list fewer.")
-    searches = [Search(family, rows, weight, logistic, settings, tick) for family in families(columns, axes)]
+    searches = [
+        Search(family, rows, training.total_weight, settings, tick)
+        for family in families(training.columns, axes)
+    ]
     last = int(min(LAST_BUDGET, ROW_BUDGET * len(rows), np.sqrt(GRAM_WORK / len(rows))))
     for remaining in reversed(range(FIXED_ROUNDS if settings.fixes_layout else ROUNDS)):
         budget = min(limit, max(FIRST_BUDGET, int(last / RATIO**remaining)))
@@ -104,7 +101,7 @@ def learn(
         if max(search.model.value for search in searches) < before + 1:
             break
     search = _leader(searches)
-    if not logistic:
-        search = _widen(search, sample, limit)
+    if not search.model.logistic:
+        search = _widen(search, training.sample, limit)
     search.finish()
     return search

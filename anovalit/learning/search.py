@@ -47,7 +47,6 @@ class Search:
         axes: Sequence[Axis],
         rows: Rows,
         weight: float,
-        logistic: bool,
         settings: Settings,
         tick: Callable[[], object],
     ) -> None:
@@ -70,7 +69,7 @@ class Search:
         for term in terms:
             if term and set(term) <= set(self.variables):
                 prior.terms[term] = np.r_[-np.log(len(terms)), prior.expected_rates(term)]
-        self.model = Evidence(self.batch(rows, Layout.of({})), prior, logistic, tick)
+        self.model = Evidence(self.batch(rows, Layout.of({})), prior, settings.loss != "squares", tick)
         self.rounds, self.crowded, self.share = 0, False, 0.0
         self.ranked: list[Term] = []  # the terms, strongest first
         self.dropped: Counter[Term] = Counter()

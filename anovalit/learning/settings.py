@@ -10,6 +10,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from ..bases.base import Basis
 from ..terms import Layout, Term
 from ..transforms.layouts import build_layout
@@ -43,9 +45,10 @@ class Settings:
         return build_layout(bases, self.order, self.terms, self.bandwidths, self.max_coefficients)
 
     @property
-    def one_objective(self) -> bool:
-        "Whether the objective is the search's own, so that its amplitudes can stay."
-        return self.loss in ("squares", "logistic") and self.penalty == "ridge" and self.alpha is None
+    def learns_prior(self) -> bool:
+        "Whether the objective is the search's own, so that its amplitudes and rates can stay."
+        free = self.alpha is None and all(s is None for s in np.ravel(self.smoothness))
+        return free and self.loss in ("squares", "logistic") and self.penalty == "ridge"
 
     @property
     def fixes_layout(self) -> bool:
