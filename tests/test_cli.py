@@ -74,6 +74,16 @@ def test_levels_that_look_like_numbers_stay_levels(run, model):
     assert identifier == '"0042"' and abs(float(prediction) - 2.5) < 0.15
 
 
+def test_a_kept_input_comes_out_as_it_went_in(run, model):
+    Path("new.csv").write_text("plot,dose\nnorth,00.50\n\nnorth,n/a\nsouth,-1e-3\n")
+    lines = run("predict model new.csv --keep dose").split()
+    assert [line.split(",")[0] for line in lines] == ['"dose"', '"00.50"', '"n/a"', '"-1e-3"']
+
+
+def test_fit_tells_how_it_read_the_columns(run, table):
+    assert "Read as numbers: dose\nRead as categories: plot\n" in run("fit runs.csv --target y")
+
+
 def test_classes_are_written_as_text(run, table):
     table.assign(y=np.where(table["y"] > 2, "=1+1", "low")).to_csv("runs.csv", index=False)
     assert run("fit runs.csv --target y --model model").startswith("Classification")

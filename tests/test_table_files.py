@@ -91,6 +91,8 @@ def test_the_same_table(read, name):
         ("x;y\n1.234;1\n7;2\n", "--decimal"),
         ("x;y\n1,5;1.5\n2,5;2\n", "'1.5' is not a plain number"),
         ("x,y\n01/02/2024,1\n", "--date-format"),
+        ("x,y\n12 Sep 2024,1\n", '--date-format "%d %b %Y"'),
+        ("x,y\n25.09.2024,1\n", '--date-format "%d.%m.%Y"[.]'),
         (CLEAN.encode("cp1252"), "--encoding"),
         (CLEAN.encode("utf-16"), "--encoding"),
     ],
@@ -104,6 +106,8 @@ def test_options_settle_what_is_ambiguous(read):
     assert read("x;y\n1,234;1\n", decimal=",")["x"][0] == 1.234
     assert read("x;y\n1,234;1\n", decimal=".")["x"][0] == 1234
     assert read("x,y\n01/02/2024,1\n", date_format="%d/%m/%Y")["x"][0].month == 2
+    assert read("x,y\n2024-01-02,1\n", date_format="%Y-%d-%m")["x"][0].month == 2
+    assert read("x,z,y\n01/02/2024,2024-03-04,1\n", date_format="%d/%m/%Y")["z"][0].month == 3
     assert read("x,y\n007,1\n7,2\n", text=["x"])["x"].tolist() == ["007", "7"]
     for encoding in "cp1252", "utf-16":
         pd.testing.assert_frame_equal(read(CLEAN.encode(encoding), encoding=encoding), read(CLEAN))

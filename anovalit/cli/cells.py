@@ -6,11 +6,13 @@
 __all__ = ['MISSING', 'FLAGS', 'PROBE_ROWS', 'decimal_mark', 'parse_cells']
 
 # %% ../../nbs/api/cli/cells.ipynb #5bfa28f5
+import warnings
 from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pandas.tseries.api import guess_datetime_format
 
 # %% ../../nbs/api/cli/cells.ipynb #191537c5
 MISSING = ["", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-", "."]
@@ -81,15 +83,23 @@ def _numbers(cells: pd.Series, mark: str) -> pd.Series:
     return values.astype(np.int64) if ((values == values.round()) & (values.abs() < 2**53)).all() else values
 
 # %% ../../nbs/api/cli/cells.ipynb #76a3c040
+def _formats(cell: str) -> list[str]:
+    with warnings.catch_warnings(action="ignore"):  # pandas warns where only the other order fits
+        guesses = {guess_datetime_format(cell, dayfirst=first) for first in (True, False)}
+    return sorted(filter(None, guesses))
+
+
 def _dates(cells: pd.Series, form: str | None) -> pd.Series:
-    dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
-    if form is not None and dates.isna().any():
-        dates = pd.to_datetime(cells, format=form, errors="coerce", utc=True)
-    remedy = "Mend the cell, or pass its format, such as --date-format %d/%m/%Y."
-    _refuse(cells, dates.isna(), f"is not a date of the form {form or '2024-12-31'}. {remedy}")
+    dates = pd.to_datetime(cells, format=form or "ISO8601", errors="coerce", utc=True)
+    if form is not None and dates.isna().all():  # the format is meant for another column
+        dates = pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)
+    if (wrong := dates.isna()).any():
+        offers = " or ".join(f'"{offer}"' for offer in _formats(cells[wrong].iloc[0])) or "FORMAT"
+        remedy = f"Mend the cell, or pass --date-format {offers}."
+        _refuse(cells, wrong, f"is not a date of the form {form or '2024-12-31'}. {remedy}")
     return dates.dt.tz_localize(None)
 
-
+# %% ../../nbs/api/cli/cells.ipynb #64cc052f
 def parse_cells(
     table: pd.DataFrame,
     separator: str = ",",

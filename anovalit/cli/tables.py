@@ -168,7 +168,7 @@ def read_table(
 # %% ../../nbs/api/cli/tables.ipynb #9137109c
 def _inert(value: Any) -> Any:
     risky = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if risky and not re.fullmatch(r"[-+][\d.]*", value) else value
+    return f"'{value}" if risky and not re.fullmatch(r"[-+][\d.,]*([eE][-+]?\d+)?", value) else value
 
 
 def write_table(table: pd.DataFrame, file: BinaryIO, suffix: str = ".csv") -> None:
