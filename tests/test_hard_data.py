@@ -272,3 +272,39 @@ def test_pure_noise_gives_a_nearly_constant_model():
     model = al.ANOVARegressor().fit(inputs, rng.normal(size=500))
     assert model.predict(inputs).std() < 0.15 and model.sensitivity().unexplained > 0.95
     assert all(len(term) == 1 for term in model.terms_)
+
+
+@pytest.mark.parametrize("copies", [3, 1000])
+def test_copies_of_rows_are_no_evidence(model, copies):
+    """Taken for evidence, three copies of each row made the fit interpolate its noise."""
+    for rounded in X, X.round(1):
+        once, copied = (like(model).fit(rounded, y, np.full(len(X), w)) for w in (1, copies))
+        np.testing.assert_allclose(copied.predict_interval(X_NEW), once.predict_interval(X_NEW), atol=1e-6)
+    once, copied = (al.ANOVAClassifier().fit(X, y > 1, np.full(len(X), w)) for w in (1, copies))
+    np.testing.assert_allclose(copied.predict_proba(X_NEW), once.predict_proba(X_NEW), atol=1e-6)
+
+
+def test_repeats_of_discrete_rows_are_evidence():
+    rng = np.random.default_rng(0)
+    product, prices = rng.integers(60, size=2000), rng.normal(size=60)
+    for frame in pd.DataFrame({"product": pd.Categorical(product)}), pd.get_dummies(product % 10):
+        target = prices[product if frame.shape[1] == 1 else product % 10]
+        assert al.ANOVARegressor().fit(frame, target).score(frame, target) > 0.999
+        assert al.ANOVAClassifier().fit(frame, target > 0).predict_proba(frame).max(axis=1).min() > 0.8
+
+
+def test_a_given_alpha_keeps_its_meaning_under_weights():
+    values, w = X[["a"]].to_numpy(), np.random.default_rng(0).integers(1, 50, len(X))
+    model = al.ANOVARegressor(basis="cos", distributions="native", order=1, bandwidths=(20,), smoothness=0)
+    chosen = model.fit(values, y, w).expansion_.coefficients
+    alpha, F = model.alpha_, al.GroupedTransform(values, "cos", 1, (20,)).dense()
+    expected = np.linalg.solve((F.T * w) @ F + alpha * np.diag(np.arange(20) > 0), (F.T * w) @ y)
+    np.testing.assert_allclose(chosen, expected, atol=1e-8)
+    assert np.isclose(model.path_.alphas, alpha).any()
+    given = model.set_params(alpha=alpha).fit(values, y, w)
+    np.testing.assert_allclose(given.expansion_.coefficients, expected, atol=1e-8)
+
+
+def test_a_quantity_is_not_taken_for_classes():
+    with pytest.raises(ValueError, match="use ANOVARegressor"):
+        al.ANOVAClassifier().fit(X, (1e4 * y).round())

@@ -303,3 +303,10 @@ def test_an_effect_follows_the_order_of_its_inputs(product_model):
     np.testing.assert_allclose(values, np.outer(across, up), atol=0.08)
     np.testing.assert_allclose(values.T, effect(product_model.fit_, (1, 2), [up, across], None)[0])
     assert (low < values).all() and (values < high).all()
+
+
+def test_replicated_runs_are_not_taken_for_dependence():
+    X, noise = uniform_table(50, 5)[0].repeat(10, axis=0), uniform_table(500, 1)[1]
+    result = al.ANOVARegressor().fit(X, 3 * X[:, 0] + X[:, 1] + 0.3 * noise).sensitivity()
+    assert result.independent
+    np.testing.assert_allclose(result.variables.shapley, [0.9, 0.1, 0, 0, 0], atol=0.04)

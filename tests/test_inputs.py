@@ -117,7 +117,9 @@ def test_a_large_sample_ignores_order_and_counts_repeats():
     assert not weighted.complete and len(weighted.sample) == SAMPLE_ROWS
     np.testing.assert_array_equal(weighted.sample.values, repeated.sample.values[:, ::-1])
     np.testing.assert_array_equal(weighted.sample.w, repeated.sample.w)
-    assert weighted.blocks.sum(lambda block: block.w.sum()) == weighted.total_weight == w.sum()
+    assert weighted.blocks.sum(lambda block: block.w.sum()) == pytest.approx(weighted.total_weight)
+    assert weighted.total_weight == pytest.approx(weighted.worth * w.sum())
+    assert weighted.total_weight == pytest.approx(n, rel=0.01)  # the repeats are copies
     for column, values in zip(weighted.columns, X.T):
         assert (column.marginal.points[0], column.marginal.points[-1]) == (values.min(), values.max())
 

@@ -7,6 +7,7 @@ __all__ = ['scores', 'ANOVAEstimator']
 
 # %% ../../nbs/api/estimators/base.ipynb #45f30bf8
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -19,16 +20,17 @@ from ..arrays import Array, Floats
 from ..atomic import FilePath
 from .settings import axis_of, bases_of, labelled, positions_of, settings_of
 from ..expansion import Expansion, Names
-from ..inputs.axes import axes_nodes
+from ..inputs.axes import Axis, axes_nodes
 from ..inputs.columns import Column
 from ..inputs.queries import map_rows
 from ..inputs.tables import Name, as_table, names_of, per_column
-from ..inputs.training import check_distribution, read_training
+from ..inputs.training import Training, check_distribution, read_training
 from ..interpret.effects import centre
 from ..interpret.result import Sensitivity
 from ..interpret.sensitivity import sensitivity
 from ..interpret.summary import Summary, summariser
 from ..learning.fit import Fit, fit_expansion
+from ..learning.settings import Settings
 from ..storage.models import save_model
 from ..terms import label as term_label
 from ..threads import thread_count
@@ -49,6 +51,13 @@ def scores(fit: Fit, nodes: Floats, n_jobs: int | None = None) -> Array:
     return fit.expansion(nodes, n_jobs)
 
 # %% ../../nbs/api/estimators/base.ipynb #2d083296
+def _fit_with_alpha_as_given(training: Training, axes: Sequence[Axis | None], settings: Settings) -> Fit:
+    worth, given = training.worth if training.classes is None else 1.0, settings.alpha
+    fit = fit_expansion(training, axes, replace(settings, alpha=given and given * worth))
+    path = fit.path and replace(fit.path, alphas=fit.path.alphas / worth)
+    return replace(fit, alpha=given or (fit.alpha and fit.alpha / worth), path=path)
+
+# %% ../../nbs/api/estimators/base.ipynb #863470e7
 class ANOVAEstimator(BaseEstimator):
     """A truncated ANOVA expansion. What is set stays as set; what is left at "auto" is learnt from the data.
 
@@ -122,7 +131,7 @@ class ANOVAEstimator(BaseEstimator):
             axis_of(column, basis, source == "native")
             for column, basis, source in zip(training.columns, bases, given)
         ]
-        fit = fit_expansion(training, axes, settings)
+        fit = _fit_with_alpha_as_given(training, axes, settings)
         summary = summariser(fit, training.sample, None not in given, self.n_jobs)
         name = y.name if isinstance(getattr(y, "name", None), str) and not hasattr(y, "chunks") else None
         # One step, so that an error or Ctrl-C before it leaves the earlier fit whole.

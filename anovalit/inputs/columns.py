@@ -102,6 +102,11 @@ class Column:
     bounds: tuple[float, float] = (0.0, 0.0)  # the smallest and largest encoded training value
     rare: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # fingerprints of the pooled levels
 
+    @property
+    def ordered(self) -> bool:
+        "Whether the encoded values have an order; those of a category have none."
+        return self.kind != "category"
+
     @cached_property
     def _codes(self) -> dict[Level, int]:
         # A file of new rows may bring as text what was a number in training, and the reverse.

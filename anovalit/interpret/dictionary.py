@@ -13,7 +13,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..bases.centred import Centred
-from .dependence import Dependence, effective_rows
+from ..inputs.repeats import effective_rows, observations
+from .dependence import Dependence
 from .effects import centring_of, with_draws
 from .joint import Covariances
 from ..learning.fit import Fit
@@ -98,7 +99,8 @@ def covariances(
     fit: Fit, nodes: Floats, weights: Floats, dependence: Dependence, places: int, n_jobs: int | None
 ) -> Covariances:
     "The second moments of a dictionary of at most `places` functions, and of the fit, over weighted rows."
-    centring, rows = centring_of(fit), effective_rows(nodes, weights)
+    ordered = [axis.column.ordered for axis in fit.axes]
+    centring, rows = centring_of(fit), effective_rows(weights, observations(nodes, weights, ordered))
     model = centring.expansion
     terms, products = choose(fit, dependence.strengths, max(1, min(places, int(rows / ROWS_PER_FUNCTION))))
     outputs = model.coefficients[0].size

@@ -8,7 +8,7 @@ __all__ = ['TEST_ROWS', 'TEST_VALUES', 'JOINT_ROWS', 'SPARE_ROWS', 'FUNCTIONS', 
 
 # %% ../../nbs/api/interpret/summary.ipynb #691f33a5
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -17,7 +17,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..inputs.axes import axes_nodes
 from ..inputs.columns import Column
-from ..inputs.rows import Rows
+from ..inputs.rows import Rows, distinct_rows
 from .dependence import Dependence
 from .dictionary import covariances
 from .effects import centre
@@ -96,8 +96,10 @@ def _ranges(values: Floats) -> Floats:
 @serial_blas()
 def _summarise(fit: Fit, sample: Rows, declared: bool, constant: bool, n_jobs: int | None) -> Summary:
     columns = [axis.column for axis in fit.axes]
+    firsts, copies = distinct_rows(sample.values)  # replicates of one point are no evidence of dependence
+    sample = replace(sample[firsts], w=np.asarray(np.bincount(copies, sample.w), float))
     rows = min(TEST_ROWS, max(TEST_VALUES // len(columns), SPARE_ROWS))
-    ordered = [column.kind != "category" for column in columns]
+    ordered = [column.ordered for column in columns]
     dependence = Dependence.of(sample.values[:rows], sample.w[:rows], ordered)
     ranges = _ranges(sample.values[:rows])
 
