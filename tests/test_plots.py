@@ -107,6 +107,31 @@ def test_a_surface_is_the_term_and_is_grey_without_data(table, model):
     assert surface[20, 30] == pytest.approx(model.contributions(row)["dose:age"].iloc[0])
 
 
+def test_an_input_of_few_values_makes_lines_of_the_term(table, model):
+    ax = al.plot.interaction(model, ("site", "age"), ax=blank())
+    age, west = ax.lines[5].get_data()  # after the zero line, each level has a line and a missing value
+    rows = table[0].iloc[[0] * len(age)].assign(age=age, site="west")
+    assert ax.get_xlabel() == "age" and ax.get_legend().get_texts()[2].get_text() == "west"
+    assert np.ma.count(west) > 60 and np.ma.allclose(west, model.contributions(rows)["site:age"])
+
+
+def test_the_gaps_between_whole_numbers_are_not_shown_as_gaps_in_the_data():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"count": rng.binomial(60, 0.5, 4000), "dose": rng.random(4000)})
+    surface = al.plot.interaction(plain().fit(X, X["count"] * X.dose), ax=blank()).collections[0].get_array()
+    assert not surface.mask.all(axis=0).any()
+
+
+def test_rounding_error_is_not_magnified_into_an_effect():
+    X = pd.DataFrame([(a, b, c) for a in (1, 2, 50) for b in (0, 1) for c in (0, 1)] * 3, columns=[*"abc"])
+    model = plain(terms=[("a", "b", "c")], order="auto", bandwidths=(2, 2, 2), alpha=1.0)
+    model.fit(X, (X - X.mean()).prod(axis=1))
+    assert "no interaction" in texts(al.plot.interaction(model, ("a", "b"), ax=blank()).figure)[0]
+    (ax,) = al.plot.effects(model, "a", ax=blank())
+    assert np.ptp(ax.get_ylim()) > 1
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["1", "2", "50"]
+
+
 def test_slices_hold_the_other_inputs(table, model):
     term = ("dose", "day", "site")
     slices = al.plot.interaction(model, term, ax=blank())
@@ -217,7 +242,7 @@ def test_classifiers(table, classes):
     scores = model.decision_function(X[:1])[0]
     for label, score in zip(classes, scores) if len(classes) > 2 else [("yes", scores)]:
         ax = al.plot.explain(model, X.iloc[0], label=label, ax=blank())
-        assert ax.lines[0].get_xdata()[-1] == pytest.approx(score) and ax.get_xlabel().endswith(f"of {label}")
+        assert ax.lines[0].get_xdata()[-1] == pytest.approx(score) and ax.get_xlabel().endswith(f"= {label}")
         (site,) = al.plot.effects(model, "site", label=label, ax=blank())
         expected = model.contributions(X, label=label)["site"].groupby(X.site).mean()
         np.testing.assert_allclose(site.lines[1].get_ydata(), expected)

@@ -19,8 +19,9 @@ from sklearn.datasets import load_iris
 import anovalit as al
 from anovalit.plot.models import encode_row
 from anovalit.views import basis_viewer
+from anovalit.views.bases import basis_figure
+from anovalit.views.cutoffs import cutoff_errors
 from anovalit.views.explorer import Pictures
-from anovalit.views.teaching import basis_figure, cutoff_errors
 
 SCRIPT, FORMULA = "<script>document.title='run'</script><img src=x>", "$x_1^$"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
@@ -84,6 +85,14 @@ def test_a_constant_model_is_explained_in_words(table, tmp_path):
     assert "constant" in al.explore(model).children[0].value
     html = al.report(model, tmp_path / "report.html").read_text(encoding="utf-8")
     assert "constant" in html and "<img" not in html
+
+
+def test_a_report_on_noise_names_no_leader(table, tmp_path):
+    model = al.ANOVARegressor(order=1, bandwidths=(3,), alpha=1.0).fit(
+        table[0], np.random.default_rng(1).normal(size=400)
+    )
+    html = al.report(model, tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "next to nothing" in html and "largest shares" not in html
 
 
 def test_the_viewer_draws_every_kind_of_basis():

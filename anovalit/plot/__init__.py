@@ -6,10 +6,12 @@
 __all__ = ['effects', 'explain', 'importance', 'interaction', 'network', 'path', 'spectrum']
 
 # %% ../../nbs/api/plot/package.ipynb #00ddaeee
+from .curves import effects
 from .diagnostics import path, spectrum
+from .networks import network
 from .rows import explain
-from .shapes import effects, interaction
-from .shares import importance, network
+from .shares import importance
+from .surfaces import interaction
 
 # %% ../../nbs/api/plot/package.ipynb #80ca9315
 _all_ = ["effects", "explain", "importance", "interaction", "network", "path", "spectrum"]

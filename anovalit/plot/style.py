@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BLUE', 'ORANGE', 'INK', 'GREY', 'PALE', 'WIDTH', 'ROW', 'NAME_LENGTH', 'Target', 'shorten', 'escape', 'literal',
-           'title', 'number', 'panels', 'canvas', 'drawn', 'notice', 'caption', 'legend', 'label_rows']
+           'title', 'number', 'panels', 'canvas', 'drawn', 'notice', 'caption', 'legend', 'label_rows', 'value_ticks']
 
 # %% ../../nbs/api/plot/style.ipynb #5aa59d6b
 from collections import defaultdict
@@ -15,7 +15,9 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 # %% ../../nbs/api/plot/style.ipynb #4b9873ff
 BLUE, ORANGE, INK, GREY, PALE = "#2b6ca3", "#d9731a", "#222222", "#8a8a8a", "#d9d9d9"
@@ -43,8 +45,10 @@ def shorten(values: Iterable[object], length: int = NAME_LENGTH) -> list[str]:
 
 
 def _window(text: str, place: int, length: int) -> str:
-    "The part of a text around a place."
+    "The part of a text around a place, from the start of a word if one is near."
     start = max(0, place - length // 2)
+    if start:
+        start = text.find(" ", start - 1, place) + 1 or start
     return "…" * (start > 0) + text[start : start + length - 2] + "…" * (start + length - 2 < len(text))
 
 
@@ -64,8 +68,8 @@ def title(name: object) -> str:
 
 
 def number(value: float) -> str:
-    "Four significant digits, but whole numbers up to a billion in full."
-    return (f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}").replace("-", "−")
+    "Four significant digits, but whole numbers up to a billion in full. A year gets no comma."
+    return (f"{value:,.0f}" if 9999.5 <= abs(value) < 1e9 else f"{value:.4g}").replace("-", "−")
 
 # %% ../../nbs/api/plot/style.ipynb #e9dccbc4
 Target = Axes | Sequence[Axes] | np.ndarray[Any, Any] | Figure | None
@@ -81,7 +85,7 @@ def panels(ax: Target, count: int, size: tuple[float, float], across: int = 3) -
         across = min(across, count)
         down = ceil(count / across)
         ax.set_size_inches(size[0] * across, size[1] * down)
-        grid = ax.add_gridspec(down, across)
+        grid = ax.add_gridspec(down, across, wspace=0.06, hspace=0.06)
         ax = [ax.add_subplot(grid[k]) for k in range(count)]
     axes: list[Axes] = list(np.ravel(np.asarray(ax, dtype=object)))
     if len(axes) < count:
@@ -103,7 +107,7 @@ def drawn(plot: Callable[..., object], *arguments: Any, **options: Any) -> Figur
     plot(*arguments, ax=figure, **options)
     return figure
 
-
+# %% ../../nbs/api/plot/style.ipynb #73bed145
 def notice(ax: Target, message: str) -> Axes:
     "A sentence in place of a plot that has nothing to show."
     panel = canvas(ax, height=1)
@@ -117,10 +121,11 @@ def caption(ax: Axes, text: str) -> None:
     ax.set_title(text, loc="right", y=1, fontsize="small", color="#555555")
 
 
-def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str]) -> None:
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], heading: str | None = None) -> None:
     "A legend beside the plot. Labels are set afterwards, as older Matplotlib skips those like `_x`."
+    look: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "frameon": False}
     box = ax.legend(
-        handles, ["-"] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), fontsize="small", frameon=False
+        handles, ["-"] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), title=heading, **look
     )
     for text, label in zip(box.get_texts(), labels):
         text.set_text(escape(label))
@@ -131,3 +136,11 @@ def label_rows(ax: Axes, labels: Sequence[str]) -> None:
     ax.set_yticks(range(len(labels)), [escape(label) for label in labels])
     ax.set_ylim(len(labels) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
+
+
+def value_ticks(axis: Axis, most: int) -> None:
+    "Round ticks that are written out, since a factor such as 1e6 in the corner is easily missed."
+    axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(
+        lambda value, _: (f"{value:,.10g}" if abs(value) < 1e9 else f"{value:.10g}").replace("-", "−")
+    )

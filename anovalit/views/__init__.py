@@ -10,15 +10,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from anovalit.views.bases import basis_viewer
+    from anovalit.views.cutoffs import cutoff_explorer
     from anovalit.views.explorer import explore
     from anovalit.views.reports import report
-    from anovalit.views.teaching import basis_viewer, cutoff_explorer
 
 # %% ../../nbs/api/views/package.ipynb #3c5730e2
 _all_ = ["basis_viewer", "cutoff_explorer", "explore", "report"]
 _MODULES = {
-    "basis_viewer": "teaching",
-    "cutoff_explorer": "teaching",
+    "basis_viewer": "bases",
+    "cutoff_explorer": "cutoffs",
     "explore": "explorer",
     "report": "reports",
 }

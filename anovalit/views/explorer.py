@@ -97,7 +97,7 @@ def _row_page(pictures: Pictures, start: Sequence[float], classes: dict[str, Any
     side = ipywidgets.VBox(named, layout={"max_height": "460px", "width": "320px", "overflow": "hidden auto"})
     return ipywidgets.Box([side, live(draw, controls | classes)], layout={"flex_flow": "row wrap"})
 
-
+# %% ../../nbs/api/views/explorer.ipynb #9002d8bb
 def explore(model: Model, row: Any = None) -> ipywidgets.VBox:
     "A widget to browse the terms, move the activity threshold, and vary `row`, by default a typical one."
     pictures = Pictures(model)

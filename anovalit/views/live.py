@@ -39,7 +39,7 @@ def _young() -> Iterator[None]:
         if enabled:
             gc.enable()
 
-
+# %% ../../nbs/api/views/live.ipynb #d2f4c754
 def live(draw: Callable[..., Figure], controls: Mapping[str, Any]) -> ipywidgets.VBox:
     "A picture of `draw(name=value, ...)`, redrawn when a control changes. A refusal is shown in its place."
     image = ipywidgets.Image(format="png", layout={"max_width": "100%", "object_fit": "contain"})
