@@ -9,7 +9,7 @@ website:
   sidebar:
     style: docked
     search: true
-    collapse-level: 1
+    collapse-level: 2
 
 format:
   html:
@@ -20,7 +20,7 @@ format:
     toc: true
     code-copy: hover
     grid:
-      sidebar-width: 290px
+      sidebar-width: 300px
       body-width: 1000px
       margin-width: 220px
 

@@ -1,4 +1,4 @@
-"""Open the built site in Chromium: no page has an error or uses the network, and search finds a page.
+"""Open the built site in Chromium: no page has an error, uses the network or is too wide, and search works.
 
 python -m scripts.browse [--screenshots FOLDER]
 """
@@ -11,9 +11,13 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import Page, Request, sync_playwright
 
 from scripts.site import SITE
+
+DESKTOP, PHONE = {"width": 1400, "height": 900}, {"width": 390, "height": 800}
+# No name resolves, so nothing leaves the machine. Intercepting requests instead would turn off the cache.
+OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -24,16 +28,23 @@ class QuietHandler(SimpleHTTPRequestHandler):
 def faults(page: Page, origin: str, screenshots: Path | None) -> list[str]:
     found = []
     page.on("pageerror", lambda error: found.append(f"{page.url}: {error}"))
-    page.route(
-        lambda url: not url.startswith(origin),
-        lambda route: (found.append(f"{page.url} loads {route.request.url}"), route.abort()),
-    )
+
+    def check(request: Request) -> None:
+        if not request.url.startswith((origin, "data:")):
+            found.append(f"{page.url} loads {request.url}")
+
+    page.on("request", check)
     for path in sorted(path.relative_to(SITE) for path in SITE.rglob("*.html")):
         page.goto(origin + path.as_posix())
         # Pandoc leaves a formula that it cannot convert as TeX in such a span.
         found += [f"{path}: formula {tex}" for tex in page.locator("span.math").all_inner_texts()]
+        if page.evaluate("document.documentElement.scrollWidth") > PHONE["width"]:
+            found.append(f"{path} is wider than a phone")
         if screenshots:
+            page.set_viewport_size(DESKTOP)
             page.screenshot(path=screenshots / f"{'-'.join(path.with_suffix('').parts)}.png", full_page=True)
+            page.set_viewport_size(PHONE)
+    page.set_viewport_size(DESKTOP)
     page.goto(origin + "index.html")
     page.locator(".aa-Input").first.fill("hyperbolic cross")
     page.locator("a.search-result-link[href*='api/terms']").first.wait_for()
@@ -47,8 +58,8 @@ def main() -> None:
     server = ThreadingHTTPServer(("127.0.0.1", 0), partial(QuietHandler, directory=SITE))
     Thread(target=server.serve_forever, daemon=True).start()
     with server, sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1500, "height": 900})
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[OFFLINE])
+        page = browser.new_page(viewport=PHONE)
         found = faults(page, f"http://127.0.0.1:{server.server_port}/", screenshots)
         server.shutdown()
     if found:

@@ -16,6 +16,7 @@ import jupytext
 import nbformat
 from jupytext.combine import combine_inputs_with_outputs
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 ROOT = Path(__file__).resolve().parents[1]
 NOTEBOOKS, TEXTS, PACKAGE = ROOT / "nbs", ROOT / ".edit", ROOT / "anovalit"
@@ -98,8 +99,12 @@ def export() -> None:
 def execute(path: Path) -> nbformat.NotebookNode:
     """Run a notebook on this checkout's package, in an empty folder."""
     notebook = nbformat.read(path, 4)
-    with tempfile.TemporaryDirectory() as folder:
-        client = NotebookClient(notebook, timeout=600, coalesce_streams=True, store_widget_state=False)
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryDirectory() as sockets:
+        # Kernels that start together can be given the same port, but not the same file.
+        config = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/kernel"}})
+        client = NotebookClient(
+            notebook, config=config, timeout=600, coalesce_streams=True, store_widget_state=False
+        )
         client.extra_arguments = ["--log-level=ERROR"]
         programs = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         client.execute(cwd=folder, env={**os.environ, "PYTHONPATH": str(ROOT), "PATH": programs})
