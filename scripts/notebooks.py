@@ -5,6 +5,7 @@ python -m scripts.notebooks run [PATH ...]    run notebooks and store their outp
 """
 
 import argparse
+import json
 import os
 import shutil
 import subprocess
@@ -48,11 +49,17 @@ def newer(path: Path, other: Path) -> bool:
 
 
 def synchronise() -> None:
-    """Of each notebook and its text copy, the newer one overwrites the other."""
-    edited = []
+    """Of each notebook and its text copy, the newer one overwrites the other.
+
+    A copy whose notebook has gone, as after a pull, goes too, unless it was edited since it was last in step.
+    """
+    record, edited = TEXTS / "in-step.json", []
+    in_step = json.loads(record.read_text()) if record.exists() else {}
     for text in TEXTS.rglob("*.py"):
         path = NOTEBOOKS / text.relative_to(TEXTS).with_suffix(".ipynb")
-        if newer(text, path):
+        if not path.exists() and in_step.get(str(text)) == text.stat().st_mtime_ns:
+            text.unlink()
+        elif newer(text, path):
             notebook = jupytext.read(text, fmt="py:percent")
             if path.exists():
                 notebook = combine_inputs_with_outputs(notebook, nbformat.read(path, 4))
@@ -69,6 +76,7 @@ def synchronise() -> None:
             text.parent.mkdir(parents=True, exist_ok=True)
             text.write_text(jupytext.writes(notebook, fmt="py:percent"), encoding="utf-8")
             os.utime(text, ns=(path.stat().st_atime_ns, path.stat().st_mtime_ns))
+    record.write_text(json.dumps({str(text): text.stat().st_mtime_ns for text in TEXTS.rglob("*.py")}))
 
 
 def modules(package: Path) -> dict[Path, bytes]:
