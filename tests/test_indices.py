@@ -92,16 +92,22 @@ def independent_columns(kind, rng):
         return np.where(rng.random((100, 6)) < 0.1, np.nan, rng.lognormal(size=(100, 6)))
     if kind == "levels":
         return rng.geometric(0.3, (200, 5))
+    if kind == "many levels":
+        return rng.geometric([0.02, 0.05, 0.1, 0.9, 0.97], (300, 5))
+    if kind == "heavy":
+        return rng.standard_cauchy((100, 20))
     return rng.normal(size={"tiny": (5, 3), "wide": (30, 60), "plain": (200, 8), "weighted": (200, 8)}[kind])
 
 
-@pytest.mark.parametrize("kind", ["plain", "tiny", "wide", "rare", "missing", "levels", "weighted"])
+@pytest.mark.parametrize(
+    "kind", ["plain", "tiny", "wide", "rare", "missing", "levels", "many levels", "heavy", "weighted"]
+)
 def test_independent_inputs_are_rarely_taken_for_dependent(kind):
     rng, alarms = np.random.default_rng(0), 0
     for _ in range(100):
         values = independent_columns(kind, rng).astype(float)
         weights = rng.integers(1, 20 if kind == "weighted" else 2, len(values)).astype(float)
-        alarms += not Dependence.of(values, weights, [kind != "levels"] * values.shape[1]).independent
+        alarms += not Dependence.of(values, weights, ["levels" not in kind] * values.shape[1]).independent
     assert alarms <= 5
 
 
@@ -310,3 +316,37 @@ def test_replicated_runs_are_not_taken_for_dependence():
     result = al.ANOVARegressor().fit(X, 3 * X[:, 0] + X[:, 1] + 0.3 * noise).sensitivity()
     assert result.independent
     np.testing.assert_allclose(result.variables.shapley, [0.9, 0.1, 0, 0, 0], atol=0.04)
+
+
+@pytest.mark.parametrize("kind", ["total", "shares", "indicators"])
+def test_dependence_that_no_pair_shows_is_found(kind):
+    rng = np.random.default_rng(0)
+    parts = rng.normal(size=(80, 30))
+    X = {
+        "total": np.c_[parts.sum(axis=1), parts],
+        "shares": rng.dirichlet(np.ones(40), 300),
+        "indicators": np.c_[np.eye(30)[rng.integers(30, size=300)], rng.normal(size=300)],
+    }[kind]
+    result = al.ANOVARegressor().fit(X, X[:, 0] / X[:, 0].std() + rng.normal(0, 0.1, len(X))).sensitivity()
+    assert not result.independent and result.variables.shapley[0] < 0.99
+    if kind == "total":
+        assert result.variables.total[0] < 0.2  # the parts know all that it knows
+
+
+def test_a_town_gets_credit_for_the_effect_of_its_region():
+    X, noise = uniform_table(2000, 1)
+    town = np.random.default_rng(1).integers(200, size=2000)
+    frame = pd.DataFrame({"town": pd.Categorical(town), "region": pd.Categorical(town % 40), "x": X[:, 0]})
+    result = al.ANOVARegressor().fit(frame, np.sin(town % 40) + 0.1 * noise).sensitivity()
+    np.testing.assert_allclose(result.variables.shapley, [0.5, 0.5, 0], atol=0.02)
+
+
+def test_many_dependent_inputs_in_pairs():
+    """In 40 unrelated pairs, the effects are those of each pair by itself, whatever the order of arrival."""
+    rng, slopes = np.random.default_rng(0), np.r_[np.ones(8), np.zeros(32)]
+    first = rng.normal(size=(4000, 40))
+    X = np.c_[first, 0.8 * first + 0.6 * rng.normal(size=first.shape)]
+    model = al.ANOVARegressor(basis="hermite", terms=range(8), bandwidths=(4,), smoothness=0, alpha=0.01)
+    table = model.fit(X, first @ slopes + rng.normal(0, 0.1, 4000)).sensitivity().variables
+    np.testing.assert_allclose(table.shapley, np.r_[0.68 * slopes, 0.32 * slopes] / 8, atol=0.009)
+    np.testing.assert_allclose(table.total, np.r_[0.36 * slopes, 0 * slopes] / 8, atol=0.005)
