@@ -159,7 +159,7 @@ def engines():
     """The automatic choice against each engine, on random shapes"""
     for _, case in zip(range(RANDOM_SHAPES), random_cases(2, ("cos", "per", "cheb", "chui2"))):
         times = {}
-        for engine in "direct", "finufft", "nfft", "wavelet":
+        for engine in "direct", "finufft", "nfft", "gridding", "wavelet":
             try:
                 part = case.transform(len(case.X) // 10, engine=engine)
             except ValueError:  # this engine cannot take these bases, or this order

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = [
-    {"arrays", "threads", "blocks", "atomic"},
+    {"arrays", "threads", "kernels", "blocks", "atomic"},
     {"terms"},
     {"bases"},
     {"transforms"},

@@ -14,6 +14,7 @@ import anovalit as al
 from anovalit.bases.centred import Centred
 from anovalit.bases.registry import get_basis
 from anovalit.terms import cross, terms_up_to
+from anovalit.transforms.kaiser import FINEST_TOL
 
 ROOT2 = np.sqrt(2)
 DEFINITIONS = {
@@ -24,10 +25,10 @@ DEFINITIONS = {
     "legendre": lambda x, k: np.sqrt(2 * k + 1) * special.eval_legendre(k, x),
     "hermite": lambda x, k: special.eval_hermitenorm(k, x) / np.sqrt(factorial(k)),
 }
-TRIGONOMETRIC = ["per", "cos", "cheb", "std"]
+TRIGONOMETRIC, FAST = ["per", "cos", "cheb", "std"], ["finufft", "nfft", "gridding"]
 CASES = [([name] * 4, engine) for name in DEFINITIONS for engine in ("direct", "auto")]
-CASES += [([name] * 4, engine) for name in TRIGONOMETRIC for engine in ("finufft", "nfft")]
-CASES += [(TRIGONOMETRIC, engine) for engine in ("direct", "finufft", "nfft")]
+CASES += [([name] * 4, engine) for name in TRIGONOMETRIC for engine in FAST]
+CASES += [(TRIGONOMETRIC, engine) for engine in ("direct", *FAST)]
 CASES += [(["hermite", "per", "legendre", "cos"], "auto")]
 
 
@@ -61,14 +62,14 @@ def assert_is_matrix(F, matrix, tol):
 
 @pytest.mark.parametrize(("names", "engine"), CASES)
 def test_rectangles(names, engine):
-    bandwidths = (13, 8, 3) if engine == "finufft" else (13, 8, 3, 2)
+    bandwidths = (13, 8, 3) if engine in ("finufft", "gridding") else (13, 8, 3, 2)
     X = nodes(names, 301)
     F = al.GroupedTransform(X, names, bandwidths=bandwidths, engine=engine)
     matrix = definition(X, names, rectangles(4, bandwidths))
     assert_is_matrix(F, matrix, 1e-13 if engine == "direct" else 1e-9)
 
 
-@pytest.mark.parametrize("engine", ["direct", "finufft", "nfft"])
+@pytest.mark.parametrize("engine", ["direct", *FAST])
 def test_crosses(engine):
     sets = {(1,): cross((9,)), (0, 2): cross((40, 12)), (1, 2, 3): cross((9, 17, 5))}
     X = nodes(TRIGONOMETRIC, 200)
@@ -88,6 +89,16 @@ def test_threads_and_mixed_engines(n):
     c = np.random.default_rng(1).normal(size=F.shape[1])
     parts = F.split(c, [(t,) for t in range(5)], 5)
     assert np.allclose(parts.T, [matrix[:, s] @ c[s] for s in F.slices.values()], atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["per", "cos"])
+@pytest.mark.parametrize("bandwidths", [(2,), (8,), (33,), (1025,), (17, 33), (17, 17, 17)])
+def test_gridding_keeps_its_finest_tolerance_at_the_highest_frequency(name, bandwidths):
+    term, X = tuple(range(len(bandwidths))), nodes([name] * len(bandwidths), 400)
+    F = al.GroupedTransform(X, name, bandwidths={term: bandwidths}, engine="gridding", tol=FINEST_TOL)
+    exact = definition(X, [name] * len(term), {term: [np.subtract(bandwidths, 1)]})[:, 1]
+    last = np.eye(1, F.shape[1], F.shape[1] - 1)[0]
+    assert np.linalg.norm(F @ last - exact) < FINEST_TOL * np.linalg.norm(exact)
 
 
 def test_gram_squares_and_complex_columns():
@@ -120,7 +131,7 @@ def test_centred_bases_are_neutral_at_nan(inner):
     assert_is_matrix(al.GroupedTransform(X, basis, bandwidths=(5, 5)), matrix, 1e-13)
 
 
-@pytest.mark.parametrize("engine", ["direct", "finufft", "nfft"])
+@pytest.mark.parametrize("engine", ["direct", *FAST])
 def test_shared_between_threads_and_pickled(engine):
     F = al.GroupedTransform(nodes(["cos"] * 3, 2000), bandwidths=(20, 10), engine=engine, n_jobs=2)
     C = np.random.default_rng(0).normal(size=(8, F.shape[1]))

@@ -12,6 +12,7 @@ TAKES = {
     "direct": [*TRIGONOMETRIC, *WAVELETS, "legendre", "hermite"],
     "finufft": TRIGONOMETRIC,
     "nfft": TRIGONOMETRIC,
+    "gridding": TRIGONOMETRIC,
     "wavelet": WAVELETS,
 }
 TAKES["auto"] = TAKES["direct"]
@@ -23,7 +24,9 @@ def transforms(draw):
     """A transform by some engine, and a random generator. Some nodes lie on the ends of [0, 1]."""
     engine = draw(st.sampled_from(sorted(TAKES)))
     bases = draw(st.lists(st.sampled_from(TAKES[engine]), min_size=1, max_size=5))
-    term = st.sets(st.integers(0, len(bases) - 1), min_size=1, max_size=3 if engine == "finufft" else 4)
+    term = st.sets(
+        st.integers(0, len(bases) - 1), min_size=1, max_size=3 if engine in ("finufft", "gridding") else 4
+    )
     bandwidths = {}
     for variables in map(sorted, draw(st.lists(term, min_size=1, max_size=5))):
         bits = (6, 4, 3, 2)[len(variables) - 1]

@@ -15,7 +15,7 @@ from scipy import sparse, stats
 
 from ..arrays import Floats, Ints
 from .base import Basis
-from .rules import kernel
+from ..kernels import kernel
 
 # %% ../../nbs/api/bases/multilevel.ipynb #a5b883c3
 @kernel

@@ -9,7 +9,7 @@ __all__ = ['VISIT', 'TOUCH', 'CONVERT', 'START', 'CACHED_POINTS', 'CACHE_MISS', 
 # %% ../../nbs/api/transforms/grids.ipynb #867310e8
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from math import prod
 from typing import Any
 
@@ -21,6 +21,12 @@ from ..bases.base import Basis
 from ..bases.multilevel import Wavelets, Window
 
 # %% ../../nbs/api/transforms/grids.ipynb #54bddb22
+@lru_cache(maxsize=64)  # a fit plans several transforms in the same bases
+def _synthesis(basis: Wavelets, low: int, high: int) -> tuple[Any, Any]:
+    matrix = basis.synthesis(low, high)[basis.window(low, high).shifts]
+    return matrix, matrix.T.tocsr()
+
+
 @dataclass(frozen=True)
 class Band:
     "The functions `start` to `stop` − 1 of a basis; for wavelets, whole levels."
@@ -51,10 +57,9 @@ class Band:
     @cached_property
     def matrices(self) -> tuple[Any, Any]:
         "The sparse matrix from the band's coefficients to its grid points, and its transpose."
-        matrix = sparse.eye_array(self.length, format="csr")
-        if isinstance(self.basis, Wavelets) and self.window:
-            matrix = self.basis.synthesis(*self._levels)[self.window.shifts]
-        return matrix, matrix.T.tocsr()
+        if isinstance(self.basis, Wavelets):
+            return _synthesis(self.basis, *self._levels)
+        return (sparse.eye_array(self.length, format="csr"),) * 2
 
     def tabulate(self, x: Floats, starts: Ints, values: Floats) -> None:
         "Write the first grid point that each node meets, and the `width` values from there."

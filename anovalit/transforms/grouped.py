@@ -23,16 +23,23 @@ from ..bases.base import Basis
 from ..bases.registry import BasisLike, get_bases
 from ..terms import Layout, Term
 from ..threads import chunks, in_parallel, split, thread_count
-from .direct import Direct
+from .direct import SEED_COST, Direct
 from .engine import Binding, Engine, Routes
+from .gridding import Gridding
 from .layouts import Bandwidths, build_layout
 from .nufft import Finufft, Nfft
 from .wavelet import Local
 
 # %% ../../nbs/api/transforms/grouped.ipynb #5129270c
-ENGINES: dict[str, type[Engine]] = {"direct": Direct, "finufft": Finufft, "nfft": Nfft, "wavelet": Local}
+ENGINES: dict[str, type[Engine]] = {
+    "direct": Direct,
+    "finufft": Finufft,
+    "nfft": Nfft,
+    "wavelet": Local,
+    "gridding": Gridding,
+}
 SMALL_TERM = 16  # below this many coefficients only the wavelet engine can beat the direct one
-THREAD_COST = 1e5  # nanoseconds of work that pay for waking a thread
+THREAD_COST = 1.6e5  # nanoseconds of work that pay for waking a thread
 DENSE_ENTRIES = 2**22  # the most entries of the matrix that exist at once
 MANY_COLUMNS = 24  # from here on, a block of the matrix times all columns beats a transform per column
 
@@ -85,8 +92,9 @@ class Plan:
             return int(np.argmin(costs)), min(costs)
 
         sizes, first = np.diff(self.layout.offsets), dict[int, int]()
+        orders = (self.layout.term_variables >= 0).sum(axis=1)
         alike = [first.setdefault(id(basis), j) for j, basis in enumerate(self.bases)]
-        choices, costs = np.zeros(len(sizes), int), 0.05 * rows * sizes
+        choices, costs = np.zeros(len(sizes), int), rows * (0.05 * sizes + SEED_COST * (orders == 1))
         small = 0 if any(basis.multilevel for basis in self.bases) else SMALL_TERM
         for t in np.flatnonzero(sizes >= {"auto": small, "direct": inf}.get(self.engine, 0)).tolist():
             if term := self.layout.terms[t]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..bases.rules import kernel
+from ..kernels import kernel
 from ..terms import runs
 
 # %% ../../nbs/api/transforms/tiles.ipynb #3884f9ca

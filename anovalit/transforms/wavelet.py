@@ -17,7 +17,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..bases.base import Basis
 from ..bases.multilevel import Wavelets
-from ..bases.rules import kernel
+from ..kernels import kernel
 from ..terms import Layout, boxes, count
 from ..threads import chunks
 from .direct import KEPT_SEEDS
