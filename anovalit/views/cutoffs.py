@@ -105,7 +105,7 @@ def cutoff_figure(J1: int = 6, J2: int = 2, s1: float = 1, s2: float = 2, n: int
 
 
 def cutoff_explorer() -> ipywidgets.VBox:
-    "A widget in which the cutoffs, the smoothness and the number of rows drive `cutoff_figure`."
+    "A widget in which cutoffs, smoothness and sample size move a series' error and its bound."
     cutoff, smoothness = {"min": 1, "max": LARGEST_CUTOFF}, {"min": 0.5, "max": 4, "step": 0.25}
     controls = {
         "J1": ipywidgets.IntSlider(6, description="J₁", **cutoff),
