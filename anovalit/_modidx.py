@@ -976,6 +976,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'anovalit.plot.networks._ring': ('api/plot/networks.html#_ring', 'anovalit/plot/networks.py'),
                                         'anovalit.plot.networks.network': ('api/plot/networks.html#network', 'anovalit/plot/networks.py')},
             'anovalit.plot.rows': { 'anovalit.plot.rows._draw': ('api/plot/rows.html#_draw', 'anovalit/plot/rows.py'),
+                                    'anovalit.plot.rows._short_value': ('api/plot/rows.html#_short_value', 'anovalit/plot/rows.py'),
                                     'anovalit.plot.rows.explain': ('api/plot/rows.html#explain', 'anovalit/plot/rows.py'),
                                     'anovalit.plot.rows.waterfall': ('api/plot/rows.html#waterfall', 'anovalit/plot/rows.py')},
             'anovalit.plot.scales': { 'anovalit.plot.scales.Scale': ('api/plot/scales.html#scale', 'anovalit/plot/scales.py'),

@@ -62,7 +62,7 @@ def page(path: Path) -> nbformat.NotebookNode:
 
 
 def source_sidebar() -> list[str | dict]:
-    """The source notebooks by layer, and within a layer after the ones that they import."""
+    """The source notebooks by layer, each after its package's overview and the ones that it imports."""
     pages = {}
     for path in (NOTEBOOKS / "api").rglob("*.ipynb"):
         if found := re.search(r"default_exp ([\w.]+)", path.read_text(encoding="utf-8")):
@@ -74,8 +74,12 @@ def source_sidebar() -> list[str | dict]:
         below = {m for m in below if part_of(m) == part_of(module) and m not in above}
         return 1 + max((height(other, (*above, module)) for other in below), default=0)
 
+    def place(module: str) -> tuple:
+        part = part_of(module)
+        return DEPTH.get(part, -1), part, not module.endswith("__init__"), height(module), module
+
     parts: dict[str, list[str]] = {}
-    for module in sorted(pages, key=lambda m: (DEPTH.get(part_of(m), -1), part_of(m), height(m), m)):
+    for module in sorted(pages, key=place):
         parts.setdefault(part_of(module), []).append(pages[module])
     return [
         {"section": f"`{part}`", "contents": paths} if paths[1:] else paths[0]

@@ -149,6 +149,13 @@ def test_the_waterfall_ends_at_the_prediction(table, model, by):
         np.testing.assert_allclose(ax.lines[0].get_xdata(), [model.intercept_, model.predict(X[:1])[0]])
 
 
+def test_the_waterfall_tells_long_levels_apart_and_skips_unused_inputs():
+    X = pd.DataFrame({"site": [f"District of {name} upon the river" for name in ("Alba", "Zeta")] * 20})
+    model = al.ANOVARegressor(terms=[("site",)]).fit(X.assign(unused=range(40)), [0.0, 1.0] * 20)
+    _, step, _ = al.plot.explain(model, {"site": X.site[1], "unused": 1}, ax=blank()).get_yticklabels()
+    assert "Zeta" in step.get_text()
+
+
 def test_names_and_levels_stay_text():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.random((400, len(ODD))), columns=ODD)

@@ -15,9 +15,10 @@ from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Floats
 from ..inputs.axes import axes_nodes
+from ..inputs.columns import Column
 from ..interpret.effects import centre
 from .models import Model, encode_row, leading, term_labels, units
-from .scales import describe
+from .scales import LEVEL_LENGTH, describe
 from anovalit.plot.style import (
     BLUE,
     GREY,
@@ -57,6 +58,11 @@ def _draw(ax: Target, mean: float, steps: Floats, labels: list[str], top: int | 
     return panel
 
 # %% ../../nbs/api/plot/rows.ipynb #8a4736ff
+def _short_value(column: Column, value: float) -> str:
+    "A long level is cut so that it still differs from the column's other levels."
+    return shorten([describe(column, value), *column.levels], LEVEL_LENGTH)[0]
+
+
 def waterfall(
     model: Model,
     values: Floats,
@@ -74,9 +80,10 @@ def waterfall(
     if by == "terms":
         steps, labels = expansion.contributions(nodes)[0], term_labels(expansion.terms)
     else:
-        steps, names = expansion.shap_values(nodes)[0], shorten(map(title, expansion.names), 24)
-        texts = map(describe, model.columns_, values)
-        labels = [f"{name} = {shorten([text], 19)[0]}" for name, text in zip(names, texts)]
+        acting = {name for term in expansion.terms for name in term}
+        used = [j for j, name in enumerate(expansion.names) if name in acting]
+        steps, names = expansion.shap_values(nodes)[0, used], shorten(map(title, expansion.names), 24)
+        labels = [f"{names[j]} = {_short_value(model.columns_[j], values[j])}" for j in used]
     return _draw(ax, float(expansion.coefficients[0]), steps, labels, top, literal(units(model, label), 60))
 
 
