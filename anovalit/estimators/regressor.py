@@ -11,6 +11,7 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 from sklearn.metrics import r2_score
 
+from ..arrays import Ints
 from .base import ANOVAEstimator
 from ..interpret.effects import check_level
 
@@ -36,3 +37,8 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
         noise, predict = self._fitted.noise, self._scores()
         assert noise is not None
         return self._map(lambda nodes: noise.interval(nodes, predict(nodes), level), X)
+
+    @property
+    def outliers_(self) -> Ints:
+        "The positions of the training rows that the fit left out, because their targets look like typos."
+        return self._fitted.outliers
