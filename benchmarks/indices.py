@@ -1,14 +1,8 @@
-"""How often the intervals cover the truth, how accurate the indices are, and what SHAP values cost.
+"""How often the intervals cover the truth, how accurate the indices are, and what SHAP values cost."""
 
-python -m benchmarks.indices [coverage] [accuracy] [shap] [--repeats 200] [--data DIR]
-"""
-
-import argparse
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from math import comb
-from pathlib import Path
-from timeit import repeat
 
 import numpy as np
 import pandas as pd
@@ -17,7 +11,9 @@ from scipy import stats
 
 import anovalit as al
 from anovalit import datasets
+from benchmarks.timing import arguments, best_of, duration, print_table
 
+REPEATS = 200
 SHARES = ["first_order", "total", "shapley"]
 NOISY = {"Ishigami": (datasets.ishigami(), 300, 0.5), "g-function": (datasets.sobol_g(), 500, 0.1)}
 
@@ -77,78 +73,78 @@ def covered(name, declared, seed):
     return hits, result.independent
 
 
-def coverage(options):
-    print("| function | runs | noise | distributions | coverage | lowest | highest | taken for dependent |")
-    print("|---|---|---|---|---|---|---|---|")
+def coverage(folder):
+    """The share of 95% intervals that hold the true index"""
     for name, (_, runs, noise) in NOISY.items():
         for declared in (True, False):
-            jobs = (delayed(covered)(name, declared, seed) for seed in range(options.repeats))
-            hits, verdicts = zip(*Parallel(options.jobs)(jobs))
+            jobs = (delayed(covered)(name, declared, seed) for seed in range(REPEATS))
+            hits, verdicts = zip(*Parallel(-1)(jobs))
             rates = pd.DataFrame(hits).mean()
-            print(
-                f"| {name} | {runs} | {noise} | {'declared' if declared else 'learnt'} | {rates.mean():.1%} "
-                f"| {rates.min():.1%} ({rates.idxmin()}) | {rates.max():.1%} | {1 - np.mean(verdicts):.1%} |",
-                flush=True,
-            )
+            yield {
+                "function": name,
+                "runs": runs,
+                "noise": noise,
+                "distributions": "declared" if declared else "learnt",
+                "coverage": f"{rates.mean():.1%}",
+                "lowest": f"{rates.min():.1%} ({rates.idxmin()})",
+                "highest": f"{rates.max():.1%}",
+                "taken for dependent": f"{1 - np.mean(verdicts):.1%}",
+            }
 
 
-def accuracy(options):
-    def report(case, error):
+def borehole_error(runs, distributions, seed):
+    model = al.ANOVARegressor(distributions=distributions).fit(*datasets.borehole().sample(runs, 0, seed))
+    return np.abs(model.sensitivity().variables[SHARES].to_numpy() - borehole_indices()).max()
+
+
+def gaussian_error(seed):
+    slopes, covariance = [2, -1, 1, 0, 0, 0.5], 0.7 ** np.abs(np.subtract.outer(range(6), range(6)))
+    rng = np.random.default_rng(seed)
+    X = rng.multivariate_normal(np.zeros(6), covariance, 5000)
+    result = al.ANOVARegressor().fit(X, X @ slopes + rng.normal(0, 0.2, 5000)).sensitivity()
+    return np.abs(result.variables.shapley - gaussian_indices(slopes, covariance)[:, 2]).max()
+
+
+def accuracy(folder):
+    """The largest error of an index"""
+    cases = {
+        "borehole, 200 runs, declared": partial(borehole_error, 200, datasets.borehole().distributions),
+        "borehole, 2,000 runs, learnt": partial(borehole_error, 2000, None),
+        "Shapley effects of 6 correlated normal inputs, 5,000 rows": gaussian_error,
+    }
+    for case, error in cases.items():
         errors = [error(seed) for seed in range(5)]
-        print(f"| {case} | {np.median(errors):.1e} | {max(errors):.1e} |", flush=True)
+        yield {"case": case, "median of 5 seeds": f"{np.median(errors):.1e}", "worst": f"{max(errors):.1e}"}
 
-    def borehole(runs, distributions, seed):
-        model = al.ANOVARegressor(distributions=distributions).fit(*datasets.borehole().sample(runs, 0, seed))
-        return np.abs(model.sensitivity().variables[SHARES].to_numpy() - borehole_indices()).max()
 
-    def gaussian(seed):
-        slopes, covariance = [2, -1, 1, 0, 0, 0.5], 0.7 ** np.abs(np.subtract.outer(range(6), range(6)))
-        rng = np.random.default_rng(seed)
-        X = rng.multivariate_normal(np.zeros(6), covariance, 5000)
-        result = al.ANOVARegressor().fit(X, X @ slopes + rng.normal(0, 0.2, 5000)).sensitivity()
-        return np.abs(result.variables.shapley - gaussian_indices(slopes, covariance)[:, 2]).max()
-
-    print("| largest error of an index | median of 5 seeds | worst |\n|---|---|---|")
-    report(
-        "borehole, 200 runs, declared", lambda seed: borehole(200, datasets.borehole().distributions, seed)
-    )
-    report("borehole, 2,000 runs, learnt", lambda seed: borehole(2000, None, seed))
-    report("Shapley effects of 6 correlated normal inputs, 5,000 rows", gaussian)
-    if options.data:
-        table = pd.read_csv(options.data / "california_housing.csv")
-        shapley = (
+def housing(folder):
+    """The largest Shapley effects on California housing"""
+    if folder:
+        table = pd.read_csv(folder / "california_housing.csv")
+        effects = (
             al.ANOVARegressor().fit(table.iloc[:, :-1], table.iloc[:, -1]).sensitivity().variables.shapley
         )
-        print(
-            "\nCalifornia housing:", ", ".join(f"{name} {s:.1%}" for name, s in shapley.nlargest(3).items())
-        )
+        yield from ({"input": name, "effect": f"{share:.1%}"} for name, share in effects.nlargest(3).items())
 
 
-def shap(options):
+def shap(folder):
+    """SHAP values of 100,000 × 10"""
     X, y = datasets.friedman1().sample(100_000, 1)
     models = {"automatic": {}, "cos (20, 6)": {"basis": "cos", "order": 2, "bandwidths": (20, 6)}}
-    print("| 100,000 × 10 | predict | shap_values | ratio |\n|---|---|---|---|")
     for name, parameters in models.items():
         model = al.ANOVARegressor(**parameters).fit(X[:5000], y[:5000])
-        plain, explained = (
-            min(repeat(lambda call=call: call(X), number=1, repeat=7))
-            for call in (model.predict, model.shap_values)
-        )
-        print(f"| {name} | {1e3 * plain:.0f} ms | {1e3 * explained:.0f} ms | {explained / plain:.1f} |")
+        plain, explained = (best_of(partial(call, X)) for call in (model.predict, model.shap_values))
+        yield {
+            "model": name,
+            "predict": duration(plain),
+            "shap_values": duration(explained),
+            "ratio": explained / plain,
+        }
 
 
-def main():
-    parts = {part.__name__: part for part in (coverage, accuracy, shap)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=list(parts), help=f"some of {list(parts)}")
-    parser.add_argument("--repeats", type=int, default=200)
-    parser.add_argument("--jobs", type=int, default=-1, help="processes that share the repeats")
-    parser.add_argument("--data", type=Path, help="a folder with california_housing.csv")
-    options = parser.parse_args()
-    for name in options.parts:
-        parts[name](options)
-        print()
-
+SECTIONS = {section.__name__: section for section in (coverage, accuracy, housing, shap)}
 
 if __name__ == "__main__":
-    main()
+    options = arguments(__doc__, SECTIONS)
+    for name in options.sections:
+        print_table(SECTIONS[name].__doc__, SECTIONS[name](options.data))

@@ -9,16 +9,11 @@ def peer_nodes(X, basis):
     return X if basis == "cos" else (X + 0.5) % 1 - 0.5
 
 
-def peer_bandwidths(bandwidths, basis):
-    """A wavelet bandwidth is the top level there; `per` keeps N − 1 frequencies per axis, as here."""
-    return [N.bit_length() - 2 for N in bandwidths] if basis.startswith("chui") else list(bandwidths)
-
-
 def peer_transform(X, basis, terms, bandwidths):
     """Forward and adjoint of pyGroupedTransforms, as functions of plain vectors."""
     from pyGroupedTransforms import GroupedCoefficients, GroupedTransform
 
-    sizes = [0, *peer_bandwidths(bandwidths, basis)]
+    sizes = [0, *bandwidths]
     nodes = X / 2 if basis == "cos" else peer_nodes(X, basis)
     system, dtype = ("exp", complex) if basis == "per" else (basis, float)
     F = GroupedTransform(system, nodes, U=terms, N=[np.full(len(u), sizes[len(u)], np.int32) for u in terms])

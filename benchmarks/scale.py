@@ -101,7 +101,7 @@ def fresh_seconds(setup, statement, **environment):
 
 def start_up():
     peers = "import pandas, sklearn"
-    own, theirs = (min(fresh_seconds("pass", line) for _ in range(3)) for line in ("import anovalit", peers))
+    own, theirs = (min(fresh_seconds("pass", line) for _ in range(7)) for line in ("import anovalit", peers))
     lines = [("import anovalit", own, None, f"{own - theirs:+.2f} s against `{peers}`")]
     setup = "import anovalit as al, numpy as np; X = np.random.default_rng(0).random((200, 3))"
     call = "al.ANOVARegressor().fit(X, X[:, 0] * X[:, 1]).contributions(X)"

@@ -19,8 +19,6 @@ SHAPES = [
     (4, 100_000, (256, 64)),
     (3, 100_000, (256, 256)),
 ]
-PERIODIC_SHAPES = [(10, 10_000, (20, 6)), (6, 30_000, (64, 16)), (4, 100_000, (256, 64)), SHAPES[-1]]
-WAVELET_SHAPES = [(6, 2_000, (16, 8)), (4, 10_000, (64, 32))]
 MIXTURE = ["per", "cos", "cheb", "std", "legendre", "chui2", "hermite", "db4"]
 RANDOM_SHAPES = 10
 WORK = 3e9  # the most rows × coefficients of a random shape, so that the slowest engine takes seconds
@@ -101,10 +99,9 @@ def cos():
     return (beside_peer(Case(*shape)) for shape in SHAPES)
 
 
-def periodic():
-    """Fourier series and wavelets beside pyGroupedTransforms"""
-    yield from (beside_peer(Case(*shape, "per")) for shape in PERIODIC_SHAPES)
-    yield from (beside_peer(Case(*shape, f"chui{m}")) for m in (1, 2, 4) for shape in WAVELET_SHAPES)
+def per():
+    """Fourier series beside pyGroupedTransforms"""
+    return (beside_peer(Case(*shape, "per")) for shape in SHAPES)
 
 
 def baseline():
@@ -175,7 +172,7 @@ def engines():
         }
 
 
-SECTIONS = {section.__name__: section for section in (cos, periodic, baseline, bases, direct, engines)}
+SECTIONS = {section.__name__: section for section in (cos, per, baseline, bases, direct, engines)}
 
 if __name__ == "__main__":
     for name in arguments(__doc__, SECTIONS).sections:
