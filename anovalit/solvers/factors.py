@@ -9,9 +9,10 @@ __all__ = ['ROUNDING', 'SMALLEST_PIVOT', 'Spectrum', 'Factor']
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import eigh, lapack, pinvh
+from scipy.linalg import blas, eigh, lapack, pinvh
 
 from ..arrays import Array, Floats
+from .problem import product
 
 # %% ../../nbs/api/solvers/factors.ipynb #ae4f0327
 ROUNDING = float(np.finfo(float).eps)
@@ -56,6 +57,7 @@ class Factor:
     "A matrix `root` whose product with its transpose inverts the penalised Hessian."
 
     root: Floats
+    triangular: bool = False  # upper; that halves the work of each product
 
     @classmethod
     def of(cls, matrix: Floats, squared_weights: Floats, shift: float) -> "Factor":
@@ -65,11 +67,28 @@ class Factor:
         np.fill_diagonal(shifted, diagonal)
         upper, failed = lapack.dpotrf(shifted.T, overwrite_a=True)
         if not failed and (np.diag(upper) ** 2 > SMALLEST_PIVOT * diagonal).all():
-            return cls(lapack.dtrtri(upper, overwrite_c=True)[0])
+            return cls(lapack.dtrtri(upper, overwrite_c=True)[0], triangular=True)
         spectrum = Spectrum.of(matrix, squared_weights)
         return cls(spectrum.directions * np.sqrt(spectrum.gains(np.array([shift]))).T)
 
+    def times(self, columns: Array, transposed: bool = False) -> Array:
+        "`root`, or its transpose, times `columns`."
+        if np.iscomplexobj(columns):
+            return self.times(columns.real, transposed) + 1j * self.times(columns.imag, transposed)
+        if not self.triangular:
+            return product(self.root.T if transposed else self.root, columns)
+        if columns.shape[1] == 1:
+            return np.asarray(blas.dtrmv(self.root, columns[:, 0], trans=transposed)[:, None])
+        return np.asarray(blas.dtrmm(1, self.root, columns, trans_a=transposed))
+
+    def norms(self, rows: Floats) -> Floats:
+        "The squared norm of each row of `rows @ root`. It may overwrite `rows`."
+        if self.triangular:
+            rows = blas.dtrmm(1, self.root, rows, side=1, overwrite_b=True)
+        else:
+            rows = product(rows, self.root)
+        return np.asarray(np.einsum("ij,ij->i", rows, rows))
+
     def __call__(self, gradient: Array) -> Array:
         "The inverse Hessian times `gradient`."
-        columns = gradient.reshape(len(self.root), -1)
-        return np.asarray(self.root @ (self.root.T @ columns)).reshape(gradient.shape)
+        return self.times(self.times(gradient.reshape(len(self.root), -1), True)).reshape(gradient.shape)

@@ -14,7 +14,7 @@ import numpy as np
 from ..arrays import Array, Floats
 from .conjugate import conjugate_gradients
 from .losses import SquaredHinge
-from .problem import Batch, inner, product
+from .problem import Batch, inner
 from .ridge import Ridge
 
 # %% ../../nbs/api/solvers/posterior.ipynb #f6f38a6b
@@ -63,12 +63,13 @@ def posterior(ridge: Ridge, alpha: float, c: Array, variances: Floats | None = N
         return Posterior(_scaled(ridge, c, draws, freedom), lambda batch: np.full(len(batch.w), mean))
 
     current = ridge.factor if loss.quadratic and ridge.factored == alpha else None
-    root = (current or ridge.factorise(alpha, c)).root
+    factor = current or ridge.factorise(alpha, c)
+    root = factor.root
     z = normal(root.shape[1], c.size // len(root))
-    draws = product(root, z).reshape(*c.shape, DRAWS)
+    draws = factor.times(z.reshape(len(z), -1)).reshape(*c.shape, DRAWS)
 
     def leverage(batch: Batch) -> Floats:
-        norms = np.concatenate(batch.map_rows(root, lambda _, rows: np.einsum("ij,ij->i", rows, rows)))
+        norms = np.concatenate([factor.norms(F) for _, F in batch.panels()])
         return np.asarray(norms * (2 if loss.quadratic else loss.curvature(batch.y, batch.F @ c)))
 
     if not loss.quadratic:

@@ -6,7 +6,7 @@
 __all__ = ['PANEL', 'per_row', 'product', 'inner', 'Batch', 'Path', 'Solution']
 
 # %% ../../nbs/api/solvers/problem.ipynb #cf43fbd0
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,8 +28,9 @@ def per_row(values: Array, like: Array) -> Array:
 
 def product(left: Array, right: Array) -> Array:
     "`left @ right` by SciPy's BLAS. The threads of NumPy's would fight those of the factorisations."
-    gemm = get_blas_funcs("gemm", [left, right])
-    return np.asarray(gemm(1, left, right.reshape(len(right), -1))).reshape(len(left), *right.shape[1:])
+    gemm, turned = get_blas_funcs("gemm", [left, right]), left.flags.c_contiguous  # which spares a copy
+    result = gemm(1, left.T if turned else left, right.reshape(len(right), -1), trans_a=turned)
+    return np.asarray(result).reshape(len(left), *right.shape[1:])
 
 
 def inner(left: Array, right: Array) -> float:
@@ -58,12 +59,12 @@ class Batch:
             return np.asarray(self.F.squares(weights))
         return np.concatenate([weights @ (self.F @ units) ** 2 for units in self._units()])
 
-    def map_rows(self, matrix: Array, function: Callable[[slice, Array], Any]) -> list[Any]:
-        "`function(rows, F[rows] @ matrix)` for consecutive slices of rows."
+    def panels(self) -> Iterator[tuple[slice, Floats]]:
+        "Consecutive slices of rows, each with that part of F as a new array."
         n, size = self.F.shape
         if hasattr(self.F, "dense"):
-            return [function(rows, product(self.F.dense(rows), matrix)) for rows in chunks(n, PANEL // size)]
-        return [function(slice(0, n), self.F @ matrix)]
+            return ((rows, self.F.dense(rows)) for rows in chunks(n, PANEL // size))
+        return iter([(slice(0, n), np.hstack([self.F @ units for units in self._units()]))])
 
     def _units(self) -> Any:
         size = self.F.shape[1]

@@ -16,7 +16,7 @@ from ..arrays import Array, Floats, Ints
 from .factors import Spectrum
 from .fista import Sparse
 from .penalties import term_norms
-from .problem import Batch, Path
+from .problem import Batch, Path, product
 from .ridge import Ridge
 from .risk import Risk
 
@@ -42,13 +42,13 @@ def leave_one_out(ridge: Ridge, offsets: Ints) -> Path:
     def left_out(batch: Batch) -> Floats:
         def errors(part: slice, z: Array) -> Floats:
             y, w = (batch.y[part] - level).reshape(len(z), 1, -1), batch.w[part]
-            squares = (np.abs(y - np.tensordot(z, fits, 1)) ** 2).sum(axis=2)
-            spare = 1 - np.minimum(w, 1)[:, None] * (2 * z**2 @ gains)
+            squares = (np.abs(y - product(z, fits)) ** 2).sum(axis=2)
+            spare = 1 - np.minimum(w, 1)[:, None] * product(z**2, 2 * gains)
             return np.where(
                 spare.min(axis=0) > CLOSEST, w @ (squares / np.maximum(spare, CLOSEST) ** 2), np.inf
             )
 
-        return np.asarray(np.sum(batch.map_rows(spectrum.directions, errors), axis=0))
+        return np.asarray(sum(errors(part, product(F, spectrum.directions)) for part, F in batch.panels()))
 
     if rows < ROWS_FOR_MEAN * risk.size:
         errors = risk.data.sum(left_out) / weight
