@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from string import digits
 
 from .base import Basis
 
@@ -24,7 +25,7 @@ def _entry_points() -> dict[str, EntryPoint]:
 
 def available_bases() -> list[str]:
     "The names of the installed bases."
-    return sorted(_entry_points())
+    return sorted(_entry_points(), key=lambda name: (name.rstrip(digits), len(name), name))  # db2 before db10
 
 
 @cache

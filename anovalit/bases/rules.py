@@ -65,12 +65,25 @@ def _recur(x: Floats, parameters: Floats, table: Floats, first: int, count: int)
 
 @kernel
 def _interpolate(positions: Floats, values: Floats, table: Floats, first: int, count: int) -> None:
-    length = len(values) // count
-    for k in range(count):
-        row, column = table[first + k], values[k * length : (k + 1) * length]
-        for r in range(len(positions)):
-            i = np.uint32(min(positions[r], length - 2.0) if positions[r] > 0 else 0.0)
-            row[r] = column[i] + (positions[r] - i) * (column[i + np.uint32(1)] - column[i])
+    "Four functions at a time, since they lie side by side in `values`."
+    m, last = len(positions), len(values) // count - 2.0
+    starts, shares, after = np.empty(m, np.uint32), np.empty(m), values[count:]
+    for r in range(m):
+        below = np.floor(min(positions[r], last)) if positions[r] > 0 else 0.0
+        starts[r], shares[r] = below * count, positions[r] - below
+    for k in range(0, count, 4):
+        k1, k2, k3 = min(k + 1, count - 1), min(k + 2, count - 1), min(k + 3, count - 1)
+        w, x, y, z = table[first + k], table[first + k1], table[first + k2], table[first + k3]
+        for r in range(m):
+            start, t = starts[r], shares[r]
+            a, b, c, d = (
+                np.uint64(start + k),
+                np.uint64(start + k1),
+                np.uint64(start + k2),
+                np.uint64(start + k3),
+            )
+            w[r], x[r] = values[a] + t * (after[a] - values[a]), values[b] + t * (after[b] - values[b])
+            y[r], z[r] = values[c] + t * (after[c] - values[c]), values[d] + t * (after[d] - values[d])
 
 
 @kernel

@@ -15,6 +15,7 @@ from scipy import linalg, stats
 
 from ..arrays import Floats
 from .rules import LOOKUP, Ruled
+from ..kernels import kernel
 
 # %% ../../nbs/api/bases/tabulated.ipynb #a6111a21
 UNIFORM_SHARE = 0.1  # enough to tame predictions at rare values, too little to cost accuracy elsewhere
@@ -30,10 +31,31 @@ def diagonalise(covariance: Floats, masses: Floats) -> tuple[Floats, Floats]:
     rank = min(len(masses) - 1, int((spectrum > SMALLEST_EIGENVALUE * spectrum[-1]).sum()))
     values = vectors[:, ::-1][:, :rank] / root[:, None]
     values -= masses @ values
-    values *= np.where(
-        np.exp(np.linspace(0, 1, len(masses))) @ values < 0, -1, 1
-    )  # LAPACK's signs are arbitrary
+    rising = np.exp(np.linspace(0, 1, len(masses)))
+    values *= np.where(rising @ values < 0, -1, 1)  # LAPACK's signs are arbitrary
     return values, spectrum[::-1][:rank]
+
+# %% ../../nbs/api/bases/tabulated.ipynb #9fff9f73
+@kernel
+def _locate(x: Floats, knots: Floats) -> Floats:
+    "Replace each node by its fractional place among the knots, and NaN by the place after the last."
+    top, below = len(knots) - 1, np.empty(256, np.uint32)
+    for begin in range(0, len(x), len(below)):
+        part, span = x[begin : begin + len(below)], top
+        for r in range(len(part)):
+            below[r] = 0
+        while span > 1:
+            half = np.uint32(span // 2)
+            for r in range(len(part)):
+                below[r] += half * np.uint32(knots[below[r] + half] <= part[r])
+            span -= span // 2
+        for r in range(len(part)):
+            low, high = knots[below[r]], knots[min(below[r] + 1, top)]
+            place = (
+                top if part[r] >= high else below[r] + max(part[r] - low, 0.0) / (high - low) if top else 0
+            )
+            part[r] = place if part[r] == part[r] else top + 1
+    return x
 
 # %% ../../nbs/api/bases/tabulated.ipynb #d1860adc
 @dataclass(frozen=True, eq=False)
@@ -65,13 +87,12 @@ class Tabulated(Ruled):
         return -np.inf, np.inf
 
     def seeds(self, x: Floats) -> Floats:
-        rows = np.interp(x, self.knots, np.arange(len(self.knots)))
-        return np.where(np.isnan(x), len(self.knots), rows)
+        return _locate(np.array(x, float), np.array(self.knots, float))
 
     def parameters(self, N: int) -> Floats:
         if self.bandwidth(N) < N:
             raise ValueError(f"This basis has {self.bandwidth(N)} functions, but {N} were asked for.")
-        return np.pad(self.values[:, : N - 1].T, ((0, 0), (0, 1))).ravel()  # a row of zeros follows NaN's
+        return np.pad(self.values[:, : N - 1], ((0, 1), (0, 0))).ravel()  # a row of zeros follows NaN's
 
     def gram(self, N: int) -> Floats:
         values = np.insert(self.values[:, : N - 1], 0, 1, axis=1)

@@ -23,7 +23,7 @@ from .engine import Binding, Engine, Routes
 from .tiles import Tiling, adjoint_strip, forward_strip, multiply, tile
 
 # %% ../../nbs/api/transforms/direct.ipynb #f49e5ef6
-BLOCK = 256  # rows per table: long enough to pay for starting a loop, short enough for the second-level cache
+BLOCK = 512  # rows per table: long enough to pay for starting a loop, short enough for the second-level cache
 TABLE_ENTRIES = 2**20  # very many functions get shorter blocks
 CHUNK_WORK = 2**30  # multiplications per kernel call, so that Ctrl-C is seen within a fraction of a second
 CHUNK_SEEDS = 2**21  # and seeds per call
@@ -85,8 +85,7 @@ def _sweep(
             height, route = tiling.heights[s], tiling.routes[s]
             columns = tiling.columns[tiling.starts[s] : tiling.starts[s + 1]]
             entries, entry = C[entry : entry + height * len(columns)], entry + height * len(columns)
-            for p in range(height):
-                multiply(T, tiling.prefixes[s, p], weights, P[p], m)
+            multiply(T, tiling.prefixes[s], weights, P[:height], 0, m)
             if power:
                 adjoint_strip(T, P, height, columns, entries, m)
                 continue
@@ -115,8 +114,7 @@ def _design(
     for start in range(0, seeds.shape[1], block):
         m, at = min(block, seeds.shape[1] - start), offset + start
         _tabulate(recipes, seeds, start, m, T, P)
-        for k in range(len(factors)):
-            multiply(T, factors[k], scale[at : at + m], out[k, at : at + m], m)
+        multiply(T, factors, scale[at : at + m], out, at, m)
 
 # %% ../../nbs/api/transforms/direct.ipynb #0d4357ee
 def _ruled(basis: Basis) -> Ruled | None:

@@ -65,16 +65,16 @@ def tile(factors: Ints, routes: Ints) -> Tiling:
 
 # %% ../../nbs/api/transforms/tiles.ipynb #a87b8327
 @kernel
-def multiply(T: Floats, factors: Ints, start: Floats, out: Floats, m: int) -> None:
-    "Set `out` to `start` times the rows `factors` of the table."
-    first = T[factors[0]]
-    for r in range(m):
-        out[r] = start[r] * first[r]
-    for k in range(1, len(factors)):
-        if factors[k]:
-            row = T[factors[k]]
-            for r in range(m):
-                out[r] *= row[r]
+def multiply(T: Floats, factors: Ints, start: Floats, out: Floats, at: int, m: int) -> None:
+    "Set row p of `out`, from column `at` on, to `start` times the rows `factors[p]` of the table."
+    for p in range(len(out)):
+        first = factors[p, 0]
+        for r in range(m):
+            out[p, np.uint64(at + r)] = start[r] * T[first, r]
+        for k in range(1, factors.shape[1]):
+            row = factors[p, k]
+            for r in range(m if row else 0):
+                out[p, np.uint64(at + r)] *= T[row, r]
 
 
 @kernel
