@@ -17,7 +17,14 @@ from benchmarks.timing import arguments, best_of, duration, print_table, timed
 
 ALPHA = 0.1
 # Basis, dimension, rows, highest level.
-FITS = [("chui1", 3, 2000, 5), ("chui2", 3, 2000, 5), ("chui3", 2, 1000, 5), ("chui1", 3, 20_000, 5), ("chui1", 6, 5000, 3), ("chui2", 5, 3000, 3)]
+FITS = [
+    ("chui1", 3, 2000, 5),
+    ("chui2", 3, 2000, 5),
+    ("chui3", 2, 1000, 5),
+    ("chui1", 3, 20_000, 5),
+    ("chui1", 6, 5000, 3),
+    ("chui2", 5, 3000, 3),
+]
 TRANSFORMS = [
     ("chui1", 6, 2000, 3),
     ("chui1", 4, 10_000, 5),

@@ -55,9 +55,7 @@ FIRST_ROUND = 50  # passes before the metric is first renewed; each later round 
 BURST = 60  # FISTA steps on the model, after which Newton steps on the support are worth their cost
 BURSTS = 10  # on one model
 MODEL_GAIN = 0.03  # each model is solved until the residual has fallen by this factor
-CAUTION = (
-    0.1  # times the relative residual, is added to the curvature: a model can be flat where the loss is not
-)
+CAUTION = 0.1  # times the relative residual, is added to the curvature: a model can be too flat
 SLOW = 0.5  # a Hessian that reduces the residual by less than this is renewed
 FLATTEST = 1e-8  # the least entry of the metric, relative to the constant's: columns can be zero
 

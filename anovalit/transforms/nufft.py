@@ -133,11 +133,7 @@ class Finufft(_Nufft):
     def _plan(self, shape: tuple[int, ...], turns: Floats) -> _Exponentials:
         import finufft
 
-        # A coarser grid needs a wider window, which pays where there are fewer nodes than frequencies.
-        coarse = len(shape) == 2 and prod(shape) > turns.shape[1] and self.tol >= 1e-9
-        plan: Any = finufft.Plan(
-            2, shape, eps=MARGIN * self.tol, isign=1, nthreads=1, upsampfac=1.5 if coarse else 2.0
-        )
+        plan: Any = finufft.Plan(2, shape, eps=MARGIN * self.tol, isign=1, nthreads=1, upsampfac=2.0)
         plan.setpts(*(2 * np.pi * turns))
         return plan  # type: ignore[no-any-return]
 
