@@ -174,6 +174,7 @@ def test_a_constant_target_ranks_nothing_and_says_why(parameters, independent):
 def test_pure_noise_is_left_unexplained():
     result = al.ANOVARegressor().fit(*uniform_table(400, 5)).sensitivity()
     assert result.unexplained > 0.95 and result.variance < 0.05 and (result.terms.order == 1).all()
+    assert "may be noise" in result.description or "model is constant" in result.description
 
 
 def test_few_rows_and_many_columns_get_wide_intervals():
@@ -350,3 +351,24 @@ def test_many_dependent_inputs_in_pairs():
     table = model.fit(X, first @ slopes + rng.normal(0, 0.1, 4000)).sensitivity().variables
     np.testing.assert_allclose(table.shapley, np.r_[0.68 * slopes, 0.32 * slopes] / 8, atol=0.009)
     np.testing.assert_allclose(table.total, np.r_[0.36 * slopes, 0 * slopes] / 8, atol=0.005)
+
+
+def test_intervals_from_forty_noisy_runs_cover_the_truth():
+    """From the posterior alone, they covered 0.8."""
+    hits = []
+    for problem, noise in (datasets.ishigami(), 0.5), (datasets.sobol_g(), 0.1):
+        truth = problem.variables[SHARES].to_numpy()
+        for seed in range(100, 125):
+            model = al.ANOVARegressor(distributions=problem.distributions)
+            table = model.fit(*problem.sample(40, noise, seed)).sensitivity().variables
+            low, high = (table[[f"{name}_{end}" for name in SHARES]].to_numpy() for end in ("low", "high"))
+            hits.append(((low <= truth) & (truth <= high))[truth > 0.01].mean())
+    assert np.mean(hits) > 0.88
+
+
+def test_a_declared_distribution_far_beyond_the_runs_is_refused():
+    X = uniform_table(100, 2)[0] + 5
+    model = al.ANOVARegressor(distributions={1: stats.uniform(4, 6)}).fit(X, X.prod(axis=1))
+    with pytest.raises(ValueError, match="column 1 has 6.% of its mass well outside"):
+        model.sensitivity()
+    assert "as declared, or else" in model.sensitivity(distributions={1: stats.uniform(4, 2)}).description

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['JITTER', 'NEW_DIRECTION', 'EXACT_PLAYERS', 'ORDERS', 'ERROR_ORDERS', 'PSEUDO_ROWS', 'Covariances', 'Game',
-           'covering_orders', 'joint_indices']
+           'covering_orders', 'joint_error', 'joint_indices']
 
 # %% ../../nbs/api/interpret/joint.ipynb #8ff36c9e
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from scipy import linalg, special
 from scipy.stats import qmc
 
 from ..arrays import Floats, Ints
+from .intervals import posterior_error
 
 # %% ../../nbs/api/interpret/joint.ipynb #3f223204
 JITTER = 1e-10  # lets Cholesky pass a function that earlier ones span
@@ -165,6 +166,12 @@ def _sampled(game: Game, players: Ints) -> Floats:
 def _nearest_shares(values: Floats) -> Floats:
     excess = (np.cumsum(np.sort(values)[::-1]) - 1) / np.arange(1, len(values) + 1)
     return np.asarray(np.maximum(values - max(excess.max(), 0), 0))
+
+
+def joint_error(covariances: Covariances, label: int | None) -> float:
+    "The `posterior_error` of the model under the joint distribution, as far as the dictionary sees it."
+    cross = covariances.cross if label is None else covariances.cross[:, [label]]
+    return posterior_error(_whiten(covariances.gram, cross)[1])
 
 
 @lru_cache(maxsize=4)  # a report asks for the same figures several times
