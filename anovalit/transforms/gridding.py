@@ -79,7 +79,7 @@ class _Ruler:
         return np.asarray(fft.dct(g, 2)[..., 1 : 1 + self.count] * self.scales)
 
 # %% ../../nbs/api/transforms/gridding.ipynb #b749238e
-NODE_COSTS = 5.0, 18.0, 190.0  # nanoseconds per node, by the order of the term
+NODE_COSTS = 6.5, 18.0, 190.0  # nanoseconds per node, by the order of the term
 POINT_COST, AXIS_COST = 4.0, 2.5e4  # and per point of the grid, and for starting on an axis
 
 
