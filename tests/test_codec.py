@@ -76,6 +76,8 @@ def test_arrays(path, array):
         pd.Timedelta("3h"),
         pd.Interval(0.5, 2.0),
         pd.Period("2024Q1"),
+        frozenset({1}),
+        pd.Series([(0,), (0, 1)], ["a", "a:b"]),
     ],
     ids=repr,
 )
@@ -89,7 +91,14 @@ def test_a_random_state_continues(path):
 
 
 @pytest.mark.parametrize(
-    "frozen", [stats.lognorm(0.5, scale=np.exp(2)), stats.truncnorm(a=0, b=np.inf), stats.binom(7, 0.2)]
+    "frozen",
+    [
+        stats.lognorm(0.5, scale=np.exp(2)),
+        stats.truncnorm(a=0, b=np.inf),
+        stats.binom(7, 0.2),
+        stats.rv_histogram(([1, 2], [0, 1, 4]), density=True)(loc=1),
+        stats.rv_histogram(([1, 2], [0, 1, 4]), density=False),
+    ],
 )
 def test_distributions(path, frozen):
     np.testing.assert_array_equal(round_trip(frozen, path).ppf([0.1, 0.7]), frozen.ppf([0.1, 0.7]))
@@ -119,8 +128,6 @@ class Unregistered(Basis):
 def test_what_cannot_be_loaded_is_not_saved():
     with pytest.raises(TypeError, match="Unregistered cannot be saved.*entry point"):
         encode(Unregistered(), {})
-    with pytest.raises(TypeError, match="distribution rv_histogram"):
-        encode(stats.rv_histogram(([1, 2], [0, 1, 2])).freeze(), {})
 
 
 @pytest.mark.parametrize(

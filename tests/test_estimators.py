@@ -103,6 +103,7 @@ def test_several_classes_are_explained_one_at_a_time(loss):
         ({"smoothness": [1, 2]}, "smoothness has 2 entries for 3 columns"),
         ({"terms": [("dose", "weight")]}, "terms mentions 'weight'"),
         ({"terms": [("dose", "dose")]}, "names a column twice"),
+        ({"terms": iter([("dose",)])}, "terms must be None or a list"),
         ({"basis": "cosine"}, "Unknown basis 'cosine'"),
         ({"distributions": "uniform"}, "must be a frozen scipy.stats distribution"),
         ({"distributions": stats.norm(0, -1)}, "one valid number for each parameter"),

@@ -88,8 +88,9 @@ def test_missing_only_at_predict_is_neutral(model, name):
 
 
 def test_an_unseen_level_is_neutral_and_named(model):
-    with pytest.warns(UserWarning, match="Column 'site' .* 'z'"):
+    with pytest.warns(UserWarning, match="Column 'site' .* 'z'") as caught:
         predictions = model.predict(X_NEW.assign(site="z"))
+    assert caught[0].filename == __file__
     np.testing.assert_allclose(predictions, model.predict(X_NEW.assign(site=None)))
 
 
@@ -151,7 +152,7 @@ def test_five_thousand_levels_are_not_overfitted():
 def test_pooled_levels_share_an_effect_and_new_ones_are_neutral():
     labels = pd.DataFrame({"town": ["city"] * 40 + [f"village {i}" for i in range(60)]})
     model = al.ANOVARegressor().fit(labels, (labels["town"] == "city") + y[:100] / 100)
-    with pytest.warns(UserWarning, match="1 level.* 'new'"):
+    with pytest.warns(UserWarning, match="holds 'new', not seen"):
         city, village, new = model.predict(pd.DataFrame({"town": ["city", "village 7", "new"]}))
     assert city - village == pytest.approx(1, abs=0.02) and new == pytest.approx(model.intercept_)
 
@@ -308,3 +309,10 @@ def test_a_given_alpha_keeps_its_meaning_under_weights():
 def test_a_quantity_is_not_taken_for_classes():
     with pytest.raises(ValueError, match="use ANOVARegressor"):
         al.ANOVAClassifier().fit(X, (1e4 * y).round())
+
+
+@pytest.mark.parametrize("basis", ["auto", "hermite"])
+def test_effects_stay_bounded_under_an_unbounded_distribution(basis):
+    model = al.ANOVARegressor(basis={"b": basis}, distributions={"b": stats.norm()}).fit(X, y)
+    near, far = (model.predict(X_NEW.assign(b=b)) for b in (10, 1e300))
+    assert np.isfinite(far).all() and np.array_equal(near, far)

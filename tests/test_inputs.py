@@ -6,6 +6,7 @@ import decimal
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from scipy import stats
 
@@ -49,6 +50,7 @@ DAYS = ["1970-01-02", None, "1970-01-03"]
         (["b", "a", "", "b"], "category", [1, 0, np.nan, 1]),
         ([True, False], "category", [1, 0]),
         (["a", "b"], "category", [0, 1]),
+        (["5 kg", "10 kg"], "category", [1, 0]),
     ],
 )
 def test_each_storage_type_is_encoded(values, kind, encoded):
@@ -67,6 +69,13 @@ def test_each_storage_type_is_encoded(values, kind, encoded):
         (["n/a", "1"] * 5, "n/a"),
         (["1,200.50", "13"], "1,200.50"),
         (["5%", "7%"], "5%"),
+        ([",5", ",25"], ",5"),
+        (["(1.5)", "2.5"], r"\(1.5\)"),
+        (["12,34,567", "5"], "12,34,567"),
+        (["1\N{NO-BREAK SPACE}200", "3\N{NO-BREAK SPACE}400"], "1.*200"),
+        ([f"{k / 4} kg" for k in range(60)], "0.0 kg"),
+        (pd.date_range("2020", periods=60).strftime("%d/%m/%Y"), "01/01/2020"),
+        (pd.date_range("2020", periods=60).strftime("%d.%m.%Y %H:%M"), "01.01.2020 00:00"),
         (["2020-01-01", "2020-01-02", "soon"], "soon"),
     ],
 )
@@ -105,6 +114,18 @@ def test_containers_give_the_same_rows():
     expected = read_training(pd.DataFrame(data), y).sample
     for X in pl.DataFrame(data), list(zip(*data.values())), pd.DataFrame(data).to_numpy():
         assert_same_rows(read_training(X, pl.Series(y)).sample, expected)
+
+
+def test_arrow_tables_and_structured_arrays_keep_their_names():
+    frame = pd.DataFrame({"a": [1.0, 2.0], "b": [3, 4]})
+    for X in pa.Table.from_pandas(frame), np.asarray(frame.to_records(index=False)):
+        assert [column.name for column in read_training(X, [0, 1]).columns] == ["a", "b"]
+
+
+@pytest.mark.parametrize("classify", [False, True])
+def test_masked_targets_are_missing(classify):
+    with pytest.raises(ValueError, match="y is NaN or infinite in 1 row.*first in row 2"):
+        read_training([[1], [2], [3]], np.ma.masked_equal([0, 1, -999], -999), classify=classify)
 
 
 def test_a_large_sample_ignores_order_and_counts_repeats():

@@ -1,6 +1,7 @@
 """Memory maps and Dask collections give the model that the same rows give in memory."""
 
 import os
+import pickle
 import tracemalloc
 
 import dask
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
+from sklearn.metrics import accuracy_score, r2_score
 
 import anovalit as al
 from anovalit.inputs import rows, tables, training
@@ -76,7 +78,7 @@ def test_a_dask_frame_with_uneven_partitions(small_samples):
     model = al.ANOVAClassifier(**settings).fit(lazy[inputs], lazy["y"], frame["w"].to_numpy())
     np.testing.assert_allclose(model.predict_proba(lazy).compute(), expected.predict_proba(frame), atol=1e-7)
     np.testing.assert_array_equal(model.predict(lazy).compute(), expected.predict(frame))
-    assert model.score(lazy, lazy["y"]) == expected.score(frame, frame["y"])
+    assert model.score(lazy, lazy["y"]) == pytest.approx(expected.score(frame, frame["y"]))
     pd.testing.assert_frame_equal(
         model.contributions(lazy, label=1).compute(), model.contributions(frame, label=1)
     )
@@ -131,3 +133,26 @@ def test_a_lost_worker_changes_nothing(client, in_memory, tmp_path):
     assert len(readers) > 4 and readers[3] != readers[4] and str(os.getpid()) not in readers
     np.testing.assert_allclose(model.expansion_.coefficients, in_memory.expansion_.coefficients, atol=1e-8)
     np.testing.assert_allclose(model.predict(lazy).compute(), in_memory.predict(X), atol=1e-8)
+
+
+def test_scores_collect_no_column():
+    sizes = []
+
+    def scheduler(graph, keys, **options):
+        results = dask.get(graph, keys, **options)
+        sizes.append(len(pickle.dumps(results)))
+        return results
+
+    frame = pd.DataFrame(X_NEW).assign(
+        y=Y_NEW + 1e6, w=X_NEW[:, 0].round(), label=np.where(Y_NEW > 1, "a", "b")
+    )
+    lazy, inputs = dd.from_pandas(frame, npartitions=4), [0, 1, 2]
+    for kind, target, metric in (
+        (al.ANOVARegressor, "y", r2_score),
+        (al.ANOVAClassifier, "label", accuracy_score),
+    ):
+        model = kind(**PLAIN | {"alpha": 1e-3}).fit(frame[inputs], frame[target])
+        expected = metric(frame[target], model.predict(frame[inputs]), sample_weight=frame["w"])
+        with dask.config.set(scheduler=scheduler):
+            assert model.score(lazy[inputs], lazy[target], lazy["w"]) == pytest.approx(expected, abs=1e-9)
+    assert 0 < max(sizes) < 2000  # a column takes 40,000 bytes

@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn.exceptions import NotFittedError
 
 import anovalit as al
@@ -150,6 +151,26 @@ def test_an_unfitted_model_is_not_saved(tmp_path):
     with pytest.raises(NotFittedError):
         al.ANOVARegressor().save(tmp_path / "model")
     assert not list(tmp_path.iterdir())
+
+
+class Ramp(stats.rv_continuous):
+    def _cdf(self, x):
+        return x**2
+
+    def _ppf(self, q):
+        return np.sqrt(q)
+
+
+def test_a_histogram_is_saved_and_a_class_of_ones_own_is_refused_without_loss(path):
+    X = np.sqrt(np.random.default_rng(0).random((100, 1)))
+    histogram = stats.rv_histogram(np.histogram(X, 5), density=False)
+    first, second = (al.ANOVARegressor(distributions=d).fit(X, X[:, 0]) for d in (histogram, Ramp(a=0, b=1)))
+    first.save(path)
+    with pytest.raises(TypeError, match="cannot hold the distribution Ramp"):
+        second.save(path)
+    assert al.load(path).sensitivity().variance == first.sensitivity().variance
+    assert first.sensitivity().variance == pytest.approx(histogram.var(), rel=1e-3)
+    assert second.sensitivity().variance == pytest.approx(1 / 18, rel=1e-3)
 
 
 def edited(path, edit):

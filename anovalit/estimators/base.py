@@ -74,6 +74,8 @@ class ANOVAEstimator(BaseEstimator):
     distributions : None, "native", frozen `scipy.stats` distributions, or a list or dict of them by column
         None learns them from the data. "native" takes the values as nodes, under the basis's own measure.
     penalty : "ridge", "group_lasso" or "l1"
+        The group lasso sets whole terms to zero, and l1 single coefficients. Only ridge gives intervals for
+        the indices.
     alpha : "auto" or float
         The strength of the penalty.
     smoothness : "auto", a Sobolev index, or a list or dict of them by column
@@ -87,7 +89,25 @@ class ANOVAEstimator(BaseEstimator):
     verbose : bool, optional
         Whether to show a progress bar. None shows one once a fit has run for a few seconds.
     random_state : int, optional
-        The fit is deterministic without it.
+        Seeds the posterior draws behind the intervals. The fit is deterministic without it.
+
+    Attributes
+    ----------
+    terms_ : list of tuples of columns
+    intercept_ : float, or one per class if there are more than two
+    expansion_ : Expansion
+        `expansion_[term]` are a term's coefficients.
+    smoothness_ : DataFrame
+        The Sobolev index and the bandwidth of each axis of each term.
+    alpha_, path_
+        The strength of the penalty, and the search for it.
+
+    Examples
+    --------
+    >>> X, y = anovalit.datasets.ishigami().sample(300)
+    >>> model = anovalit.ANOVARegressor().fit(X, y)
+    >>> model.active_set(0.01)
+    [(0,), (1,), (0, 2)]
     """
 
     def __init__(
@@ -170,10 +190,6 @@ class ANOVAEstimator(BaseEstimator):
             threads,
             type(self).__name__,
         )
-
-    def _judge(self, metric: Callable[..., float], X: Any, y: Any, sample_weight: Any) -> float:
-        weights = None if sample_weight is None else np.asarray(sample_weight)
-        return float(metric(np.asarray(y), np.asarray(self.predict(X)), sample_weight=weights))
 
     def _scores(self) -> Callable[[Floats], Array]:
         return partial(scores, self._fitted, n_jobs=self.n_jobs)
@@ -275,6 +291,8 @@ class ANOVAEstimator(BaseEstimator):
 
         `distributions` asks what they would be for other inputs, and `groups` maps names to lists of columns.
         """
+        if not isinstance(groups, Mapping | None):
+            raise TypeError(f"groups must be a dict from a name to a list of columns, not {groups!r}.")
         names = [column.name for column in self.columns_]
         given = enumerate(per_column(distributions, names, "distributions"))
         others = {j: check_distribution(other, names[j]) for j, other in given if other is not None}

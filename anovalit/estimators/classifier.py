@@ -11,11 +11,11 @@ from typing import Any, Self
 import numpy as np
 from scipy import special
 from sklearn.base import ClassifierMixin
-from sklearn.metrics import accuracy_score
 from sklearn.utils.metaestimators import available_if
 
 from ..arrays import Array, Floats
 from .base import ANOVAEstimator
+from .scoring import blockwise_accuracy
 from .settings import check_choice
 
 # %% ../../nbs/api/estimators/classifier.ipynb #6ab6e97d
@@ -82,8 +82,8 @@ class ANOVAClassifier(ClassifierMixin, ANOVAEstimator):
         return self._map(lambda nodes: classes[_winners(scores(nodes))], X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        "The share of the rows whose class is predicted. Dask vectors are collected."
-        return self._judge(accuracy_score, X, y, sample_weight)
+        "The share of the rows whose class is predicted."
+        return blockwise_accuracy(self.predict(X), y, sample_weight)
 
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:

@@ -9,10 +9,10 @@ __all__ = ['ANOVARegressor']
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
-from sklearn.metrics import r2_score
 
 from ..arrays import Ints
 from .base import ANOVAEstimator
+from .scoring import blockwise_r2
 from ..interpret.effects import check_level
 
 # %% ../../nbs/api/estimators/regressor.ipynb #74702b23
@@ -28,8 +28,8 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
         return self._map(self._scores(), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        "The share $R^2$ of the variance of `y` that the predictions explain. Dask vectors are collected."
-        return self._judge(r2_score, X, y, sample_weight)
+        "The share $R^2$ of the variance of `y` that the predictions explain."
+        return blockwise_r2(self.predict(X), y, sample_weight)
 
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
         "An (n, 2) array of intervals, each of which holds a new observation with probability `level`."

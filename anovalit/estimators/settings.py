@@ -6,7 +6,7 @@
 __all__ = ['PENALTIES', 'check_choice', 'positions_of', 'settings_of', 'bases_of', 'axis_of', 'labelled']
 
 # %% ../../nbs/api/estimators/settings.ipynb #c290fee8
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -48,7 +48,7 @@ def _number(name: str, value: Any, unset: str | None, least: float, whole: bool 
         raise ValueError(f"{name} must be {unset!r} or {kind} of at least {least:g}, not {value!r}.")
     return int(value) if whole else float(value)
 
-
+# %% ../../nbs/api/estimators/settings.ipynb #988cd166
 def positions_of(columns: Any, names: Sequence[Name], setting: str) -> Term:
     "The positions of some columns, in the order given. A single name stands for itself."
     members = columns if isinstance(columns, Iterable) and not isinstance(columns, str) else (columns,)
@@ -61,7 +61,7 @@ def positions_of(columns: Any, names: Sequence[Name], setting: str) -> Term:
 def _terms(terms: Any, names: Sequence[Name]) -> tuple[Term, ...] | None:
     if terms is None:
         return None
-    if isinstance(terms, str) or not isinstance(terms, Iterable):
+    if isinstance(terms, str) or not isinstance(terms, Collection):
         raise ValueError(f"terms must be None or a list of tuples of columns, not {terms!r}.")
     return tuple(tuple(sorted(positions_of(term, names, "terms"))) for term in terms)
 
@@ -78,7 +78,7 @@ def _smoothness(smoothness: Any, names: Sequence[Name]) -> Any:
     ]
     return None if set(values) == {None} else tuple(values)
 
-
+# %% ../../nbs/api/estimators/settings.ipynb #a1074857
 def settings_of(parameters: Mapping[str, Any], loss: str, names: Sequence[Name]) -> Settings:
     "The learner's settings for an estimator's parameters."
     thread_count(parameters["n_jobs"])

@@ -134,6 +134,10 @@ class Axis:
             return self._inner.domain
         return None if self.column.distribution is None else self.column.distribution.support()
 
+    @cached_property
+    def _far_ends(self) -> tuple[float, float]:
+        return self.column.distribution.ppf(FAR_TAIL), self.column.distribution.isf(FAR_TAIL)
+
     def _checked(self, values: Floats) -> Floats:
         if self._domain is None:
             return values
@@ -166,6 +170,7 @@ class Axis:
             return values
         x, t = self.knots
         if self.mapping == "affine":
+            values = np.clip(values, *self._far_ends)
             return np.asarray(t[0] + (values - x[0]) * ((t[1] - t[0]) / (x[1] - x[0])))
         return np.asarray(np.interp(values, x, t) if len(x) > 1 else values * 0 + t[0])
 

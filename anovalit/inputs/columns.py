@@ -6,7 +6,6 @@
 __all__ = ['Level', 'UNSEEN', 'ISO_DATE', 'distinct_values', 'parse', 'fingerprints', 'Column', 'encode']
 
 # %% ../../nbs/api/inputs/columns.ipynb #5519a7b9
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time, timedelta
@@ -19,7 +18,7 @@ import pandas as pd
 
 from ..arrays import Array, Floats, Ints
 from .marginals import Marginal
-from .tables import Name
+from .tables import Name, warn_caller
 
 # %% ../../nbs/api/inputs/columns.ipynb #9e549016
 Level = str | int | float | bool
@@ -140,10 +139,10 @@ class Column:
             known = np.isin(fingerprints([levels[i] for i in new]), self.rare) | (len(self.levels) == 1)
             codes[new[known]], new = len(self.levels) - 1, new[~known]
         if warn and len(new):
-            warnings.warn(
-                f"Column {self.name!r} has {len(new)} level(s) not seen in training, such as "
-                f"{levels[new[0]]!r}. Their effect is neutral.",
-                stacklevel=2,
+            others = f" and {len(new) - 1} more" if len(new) > 1 else ""
+            warn_caller(
+                f"Column {self.name!r} holds {levels[new[0]]!r}{others}, not seen in training. "
+                "A new level has a neutral effect."
             )
         return codes
 

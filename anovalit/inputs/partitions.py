@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..blocks import Blocks, T, U
-from .tables import block_of, library, row_slices
+from .tables import as_array, block_of, library, row_slices
 from ..threads import chunks
 
 # %% ../../nbs/api/inputs/partitions.ipynb #2ebaf23a
@@ -31,7 +31,7 @@ class _Pass:
             raise ValueError(
                 "A partition of X and of y or sample_weight differ in length. Partition them alike."
             )
-        arrays = [None if vector is None else np.asarray(vector) for vector in vectors]
+        arrays = [None if vector is None else as_array(vector) for vector in vectors]
         blocks = (
             (block_of(table, rows), *(a if a is None else a[rows] for a in arrays))
             for rows in row_slices(table)
@@ -107,7 +107,7 @@ def _aligned(vector: Any, table: Any) -> list[Any]:
         raise ValueError(f"y or sample_weight has {len(vector)} values, but X has {sum(lengths)} rows.")
     if own:
         return _delayed(vector.rechunk({0: lengths}))
-    return [delayed(part, traverse=False) for part in np.split(np.asarray(vector), np.cumsum(lengths)[:-1])]
+    return [delayed(part, traverse=False) for part in np.split(as_array(vector), np.cumsum(lengths)[:-1])]
 
 
 def aligned_partitions(table: Any, *vectors: Any) -> Partitions[tuple[Any, ...]]:

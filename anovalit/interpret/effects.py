@@ -8,6 +8,7 @@ __all__ = ['Centring', 'centring_of', 'centre', 'check_level', 'half_width', 'wi
 # %% ../../nbs/api/interpret/effects.ipynb #2e1678ad
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -57,7 +58,7 @@ def centre(fit: Fit) -> Expansion:
 # %% ../../nbs/api/interpret/effects.ipynb #6e46c9b0
 def check_level(level: float) -> None:
     "Refuse an interval level outside (0, 1)."
-    if not 0 < level < 1:
+    if not (isinstance(level, Real) and 0 < float(level) < 1):
         raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
 
 

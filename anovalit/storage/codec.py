@@ -8,10 +8,9 @@ __all__ = ['encode', 'decode']
 # %% ../../nbs/api/storage/codec.ipynb #109ddc78
 import datetime
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields, is_dataclass
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import fields
 from decimal import Decimal
-from importlib.metadata import entry_points
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,7 @@ from scipy import stats
 
 from ..arrays import Array
 from ..bases.base import Basis
-from ..bases.registry import available_bases, get_basis
-from .archive import ModelFileError
+from .names import basis_class, describe_family, entry_name, family_of
 
 # %% ../../nbs/api/storage/codec.ipynb #1afb8d22
 def _random_state(*state: Any) -> np.random.RandomState:
@@ -42,7 +40,9 @@ _SMALL: dict[str, tuple[type, Callable[[Any], Sequence[Any]], Callable[..., Any]
     "scalar": (np.generic, lambda v: [np.array(v)], lambda array: array[()]),
     "float": (float, lambda v: [repr(v)], float),
     "tuple": (tuple, list, lambda *items: items),
-    "set": (set, lambda v: sorted(v, key=repr), lambda *items: set(items)),
+    "frozenset": (frozenset, lambda v: sorted(v, key=repr), lambda *items: frozenset(items)),
+    "series": (pd.Series, lambda v: [v.tolist(), v.index], pd.Series),
+    "set": (Set, lambda v: sorted(v, key=repr), lambda *items: set(items)),
     "dict": (Mapping, lambda v: list(map(list, v.items())), lambda *pairs: dict(pairs)),
     "range": (range, lambda v: [v.start, v.stop, v.step], range),
     "bytes": (bytes, lambda v: [v.hex()], bytes.fromhex),
@@ -57,59 +57,6 @@ _SMALL: dict[str, tuple[type, Callable[[Any], Sequence[Any]], Callable[..., Any]
 }
 _ARRAY_KINDS = "biufcmMSU"  # the dtypes whose bytes are values, not pointers
 
-# %% ../../nbs/api/storage/codec.ipynb #7dcc61f5
-_FINITE = type(stats.rv_discrete(values=([0], [1])))
-
-
-def _family(name: str) -> Any:
-    family = vars(stats).get(name)
-    return family if isinstance(family, stats.rv_continuous | stats.rv_discrete) else None
-
-
-def _family_name(frozen: Any) -> str:
-    name, family = str(frozen.dist.name), _family(frozen.dist.name)
-    if type(family) is not type(frozen.dist):
-        raise TypeError(
-            f"A model file cannot hold the distribution {type(frozen.dist).__name__}. Declare one of the "
-            "named families of scipy.stats, or let that column's distribution be learnt."
-        )
-    return name
-
-
-def _state(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
-
-
-def _entry_name(basis: Basis) -> str:
-    package = type(basis).__module__.partition(".")[0]
-    entries = entry_points(group="anovalit.bases")
-    # Other packages' plugins are imported only if the basis's own package does not register it.
-    for own in True, False:
-        found = {}
-        for entry in entries:
-            if (entry.module.partition(".")[0] == package) == own:
-                try:
-                    candidate = get_basis(entry.name)
-                except (ImportError, TypeError):
-                    continue  # a broken plugin is not the one that made this basis
-                if type(candidate) is type(basis):
-                    found[entry.name] = candidate
-        if found:
-            return min(found, key=lambda name: (repr(found[name]) != repr(basis), name))
-    raise TypeError(
-        f"The basis {type(basis).__name__} cannot be saved, since no entry point in the group "
-        "'anovalit.bases' returns one. Register it in its package's metadata and install that package."
-    )
-
-
-def _basis_class(name: str) -> type:
-    if name not in available_bases():
-        raise ModelFileError(f"The model uses the basis {name!r}. Install the plugin that provides it.")
-    try:
-        return type(get_basis(name))
-    except (ImportError, TypeError) as error:
-        raise ModelFileError(f"The model uses a basis that cannot be loaded. {error}") from error
-
 # %% ../../nbs/api/storage/codec.ipynb #719adc27
 class _Encoder:
     def __init__(self, types: Mapping[str, type]) -> None:
@@ -117,7 +64,6 @@ class _Encoder:
         self.objects: list[Any] = []
         self.buffers: list[bytes] = []
         self.seen: dict[int, tuple[int, Any]] = {}  # holds the value too, so that its id is not reused
-        self.entries: dict[str, str] = {}
 
     def value(self, value: Any) -> Any:
         if value is None or type(value) in (bool, int, str) or type(value) is float and math.isfinite(value):
@@ -140,21 +86,16 @@ class _Encoder:
         if type(value) in self.names:
             return ["record", self.names[type(value)], self.fields(value)]
         if isinstance(value, Basis):
-            key = f"{id(type(value))} {value!r}"
-            if key not in self.entries:
-                self.entries[key] = _entry_name(value)
-            return ["basis", self.entries[key], self.fields(value)]
-        kind = "dataclass" if is_dataclass(value) else "type"
-        raise TypeError(f"A model file cannot hold a value of the {kind} {type(value).__name__}: {value!r}.")
+            return ["basis", entry_name(value), self.fields(value)]
+        raise TypeError(f"A model file cannot hold a value of the type {type(value).__name__}: {value!r}.")
 
     def distribution(self, frozen: Any) -> list[Any]:
         parameters = [self.value(frozen.args), self.value(frozen.kwds)]
-        if type(frozen.dist) is _FINITE:
-            return ["finite", self.value((frozen.dist.xk, frozen.dist.pk)), *parameters]
-        return ["distribution", _family_name(frozen), *parameters]
+        kind, data = describe_family(frozen.dist)
+        return [kind, self.value(data), *parameters]
 
     def fields(self, value: Any) -> dict[str, Any]:
-        return {name: self.value(item) for name, item in _state(value).items()}
+        return {field.name: self.value(getattr(value, field.name)) for field in fields(value) if field.init}
 
     def array(self, array: Array) -> list[Any]:
         if array.dtype.kind not in _ARRAY_KINDS:
@@ -193,13 +134,10 @@ class _Decoder:
                 return array.astype(array.dtype.newbyteorder("="))
             case ["items", shape, list(items)]:
                 return np.fromiter(self.value(items), object, len(items)).reshape(shape)
-            case ["distribution", str(name), arguments, keywords] if _family(name) is not None:
-                return _family(name)(*self.value(arguments), **self.value(keywords))
-            case ["finite", values, arguments, keywords]:
-                family = stats.rv_discrete(values=self.value(values))
-                return family(*self.value(arguments), **self.value(keywords))
+            case ["distribution" | "finite" | "histogram" as tag, data, arguments, keywords]:
+                return family_of(tag, self.value(data))(*self.value(arguments), **self.value(keywords))
             case ["record" | "basis" as tag, str(name), dict(state)]:
-                kind = self.types[name] if tag == "record" else _basis_class(name)
+                kind = self.types[name] if tag == "record" else basis_class(name)
                 return kind(**{field: self.value(item) for field, item in state.items()})
         raise ValueError(f"it holds an unknown object, {str(node)[:60]}")
 
