@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy import special
+from scipy import special, stats
+from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.metrics import log_loss
 
 import anovalit as al
@@ -125,3 +126,73 @@ def test_intervals_widen_where_there_are_no_rows(empty):
         covered.append(((low < y) & (y < high))[hole].mean())
         widening.append((high - low)[hole].mean() / (high - low)[~hole].mean())
     assert np.mean(covered) > 0.8 and np.mean(widening) > 1.2
+
+
+def test_a_small_table_gets_smooth_effects():
+    X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
+    grid = X.iloc[[0] * 200].assign(bmi=np.linspace(19, 40, 200))
+    assert (np.diff(al.ANOVARegressor().fit(X, y).predict(grid)) > 0).all()
+
+
+def test_a_small_table_keeps_a_true_jump():
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 3))
+    model = al.ANOVARegressor().fit(X, 2 * (X[:, 0] > 0.5) + 0.5 * rng.normal(size=300))
+    assert np.diff(model.predict([[0.45, 0.5, 0.5], [0.55, 0.5, 0.5]])) > 1.6
+
+
+@pytest.mark.parametrize(("n", "slopes"), [(30, [3, 2]), (60, [1, 1, 1])])
+def test_a_wide_table_admits_few_useless_inputs(n, slopes):
+    useless, useful = 0, 0
+    for seed in range(20, 30):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(n, 200))
+        model = al.ANOVARegressor().fit(X, X[:, : len(slopes)] @ slopes + rng.normal(size=n))
+        used = {j for term in model.terms_ for j in term}
+        useless, useful = useless + (max(used, default=0) >= len(slopes)), useful + (0 in used)
+    assert useless <= 2 and useful >= 9
+
+
+def test_a_crowd_of_idle_pairs_is_dropped():
+    X, y = load_breast_cancer(return_X_y=True)
+    model = al.ANOVAClassifier().fit(X[::2], y[::2])
+    assert sum(len(term) > 1 for term in model.terms_) < 10
+    assert log_loss(y[1::2], model.predict_proba(X[1::2])) < 0.13
+
+
+def test_many_weak_pairs_are_used_without_fitting_the_noise():
+    rng = np.random.default_rng(0)
+    X, links = rng.normal(size=(3000, 25)), np.triu(rng.normal(0, 0.04, (25, 25)), 1)
+    signal = ((X @ links) * X).sum(axis=1)
+    model = al.ANOVARegressor().fit(X[:1000], signal[:1000] + rng.normal(size=1000))
+    assert np.mean((model.predict(X[1000:]) - signal[1000:]) ** 2) < 0.8 * signal.var()
+
+
+@pytest.mark.parametrize("distribution", [stats.norm(), stats.gumbel_r(), stats.weibull_min(2)])
+def test_polynomials_do_not_run_wild_in_a_declared_tail(distribution):
+    x = distribution.rvs(size=(100, 1), random_state=0)
+    model = al.ANOVARegressor(distributions=distribution).fit(x, np.tanh(x[:, 0]))
+    truth = np.tanh(distribution.ppf(np.linspace(0, 1, 10_001)[1:-1])).var()
+    assert model.sensitivity().variance == pytest.approx(truth, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    "weigh",
+    [
+        lambda rng: rng.lognormal(size=300) ** 2,
+        lambda rng: 100 * rng.lognormal(size=300),
+        lambda rng: 1 + 1000 * (np.arange(300) == 4),
+    ],
+    ids=["spread", "large", "one heavy"],
+)
+def test_fit_and_intervals_hold_under_uneven_weights(weigh):
+    covered = []
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = rng.random((2300, 3))
+        y = np.sin(4 * X[:, 0]) + X[:, 1] * X[:, 2] + 0.1 * rng.normal(size=2300)
+        model = al.ANOVARegressor().fit(X[:300], y[:300], weigh(rng))
+        assert np.std(model.predict(X[300:]) - y[300:]) < 0.125
+        low, high = model.predict_interval(X[300:]).T
+        covered.append((low < y[300:]) & (y[300:] < high))
+    assert 0.86 < np.mean(covered) < 0.94

@@ -61,6 +61,12 @@ class Evidence:
             shares = np.clip(batch.w @ (y > 0) / batch.w.sum(), 1e-9, 1 - 1e-9)
             self.mean[0] = special.logit(shares) if len(shares) == 1 else np.log(shares / shares.max())
         self.use(batch)
+        self._first_curvature = np.average(self.curvature, weights=batch.w)
+
+    @property
+    def unexplained(self) -> float:
+        "The share of the target's variance that the fit takes for noise."
+        return float(self.noise * np.average(self.curvature, weights=self.batch.w) / self._first_curvature)
 
     @property
     def F(self) -> GroupedTransform:
@@ -82,10 +88,18 @@ class Evidence:
 
     def take(self, layout: Layout) -> None:
         "Make the normal equations of the linearised problem in a new layout."
-        if layout is self.F.layout and not self.logistic:
-            return
-        self._move(layout)
-        w, size = self.batch.w, layout.size
+        if layout is not self.F.layout or self.logistic:
+            self._move(layout)
+            self._linearise()
+
+    def reweigh(self, w: Floats) -> None:
+        "Fit the same rows with other weights, under the prior and the noise as they stand."
+        self.use(replace(self.batch, w=w))
+        self._linearise()
+        self._infer()
+
+    def _linearise(self) -> None:
+        w, size = self.batch.w, self.F.layout.size
         if size > DENSE_LIMIT:
             self.gram = self.F.squares(w * self.curvature)
         else:

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['SEARCH_ROWS', 'FIRST_BUDGET', 'LAST_BUDGET', 'ROW_BUDGET', 'GRAM_WORK', 'ROUNDS', 'RATIO', 'FIXED_ROUNDS',
-           'RACE_WORK', 'LEAD', 'LAPLACE_ERROR', 'EXTRA_ROUNDS', 'EXTRA_WORK', 'WIDE_NOISE', 'WIDE_GAIN', 'WIDE_BUDGET',
-           'learn']
+           'FAIR_ROUNDS', 'RACE_WORK', 'LEAD', 'LAPLACE_ERROR', 'EXTRA_ROUNDS', 'EXTRA_WORK', 'WIDE_NOISE', 'WIDE_GAIN',
+           'WIDE_GROWTH', 'WIDE_BUDGET', 'TAIL_MARGIN', 'HARMLESS', 'learn']
 
 # %% ../../nbs/api/learning/schedule.ipynb #073a51db
 from collections.abc import Callable, Sequence
@@ -13,6 +13,7 @@ from copy import copy, deepcopy
 
 import numpy as np
 
+from ..bases.rules import Polynomials
 from ..inputs.axes import Axis
 from ..inputs.rows import Rows
 from ..inputs.training import Training
@@ -28,13 +29,11 @@ ROW_BUDGET = 1.6  # and at most this many per row
 GRAM_WORK = 6e10  # and few enough that their Gram matrix takes this many operations
 ROUNDS, RATIO = 7, 1.5  # the number of rounds and the growth of their budgets
 FIXED_ROUNDS = 3  # when only the prior is left to learn
+FAIR_ROUNDS = 3  # no family is dropped sooner, since interactions take this long to enter
 RACE_WORK = 1e9  # the families race until a round takes this many operations
 LEAD = 30.0  # or until one leads by this much log evidence
 LAPLACE_ERROR = 5.0  # a classifier's evidence is approximate, so the smooth family must lead by this much
 EXTRA_ROUNDS, EXTRA_WORK = 15, 2e9  # small problems go on while the evidence rises, within these limits
-WIDE_NOISE = 1e-11, 1e-2  # the search goes on without a matrix where the noise lies between these
-WIDE_GAIN = 0.5  # it triples the budget while each round cuts the noise to this share
-WIDE_BUDGET = 30_000  # and up to here, unless max_coefficients says otherwise
 
 
 def _work(search: Search) -> float:
@@ -56,15 +55,39 @@ def _race(searches: list[Search], budget: int) -> list[Search]:
         search.advance(budget)
     best = _leader(searches)
     least = _score(best, searches) - (LEAD if _work(best) < RACE_WORK else 0)
-    return [search for search in searches if best.rounds < 3 or _score(search, searches) >= least]
+    return [search for search in searches if best.rounds < FAIR_ROUNDS or _score(search, searches) >= least]
+
+
+def _winner(searches: list[Search], limit: int) -> Search:
+    "The best of searches that have had equally many rounds, after the remaining ones."
+    rows, rounds = len(searches[0].model.values), FIXED_ROUNDS if searches[0].fixed else ROUNDS
+    last = min(LAST_BUDGET, ROW_BUDGET * rows, np.sqrt(GRAM_WORK / rows))
+    budgets = [min(limit, max(FIRST_BUDGET, int(int(last) / RATIO**left))) for left in range(rounds)[::-1]]
+    for budget in budgets[searches[0].rounds :]:
+        searches = _race(searches, budget)
+    spent = 0.0
+    for _ in range(EXTRA_ROUNDS):
+        before = max(search.model.value for search in searches)
+        if (spent := spent + sum(map(_work, searches))) > EXTRA_WORK:
+            break
+        searches = _race(searches, budgets[-1])
+        if max(search.model.value for search in searches) < before + 1:
+            break
+    return _leader(searches)
 
 # %% ../../nbs/api/learning/schedule.ipynb #75dab14e
+WIDE_NOISE = 1e-11, 1e-2  # the search goes on where the noise lies between these
+WIDE_GAIN = 0.5, 0.9  # a round that cuts the noise to the first share earns another; to the second, it counts
+WIDE_GROWTH = 1.2, 3  # of the budget in such a round, at least and at most
+WIDE_BUDGET = 30_000  # and up to here, unless max_coefficients says otherwise
+
+
 def _widen(search: Search, sample: Rows, limit: int) -> Search:
     hungry = search.crowded
     while hungry and WIDE_NOISE[0] < search.model.noise < WIDE_NOISE[1]:
         layout = search.model.F.layout
-        budget = min(max(3 * layout.size, 2 * DENSE_LIMIT), limit, len(sample) // 2)
-        if budget < max(1.2 * layout.size, DENSE_LIMIT):
+        budget = min(max(WIDE_GROWTH[1] * layout.size, 2 * DENSE_LIMIT), limit, len(sample) // 2)
+        if budget < max(WIDE_GROWTH[0] * layout.size, DENSE_LIMIT):
             break
         wider = copy(search)
         wider.model = copy(search.model)
@@ -72,9 +95,21 @@ def _widen(search: Search, sample: Rows, limit: int) -> Search:
         wider.model.use(search.batch(sample, layout))
         wider.advance(budget)
         gain = wider.model.noise / search.model.noise
-        search = wider if gain < 0.9 else search
-        hungry = gain <= WIDE_GAIN
+        search = wider if gain < WIDE_GAIN[1] else search
+        hungry = gain <= WIDE_GAIN[0]
     return search
+
+# %% ../../nbs/api/learning/schedule.ipynb #2926817c
+TAIL_MARGIN = 10.0  # the polynomials' error beyond the rows must be this far below the other's whole error
+HARMLESS = 1e-5  # an error below this share of the variance moves no index
+
+
+def _beyond_rows(search: Search) -> float:
+    model = search.model
+    if not any(isinstance(basis, Polynomials) and np.isinf(basis.domain).any() for basis in search.bases):
+        return 0.0
+    at_rows = model.noise * model.freedom / (model.batch.w @ model.curvature)
+    return float(model.posterior.variances.sum() - at_rows)
 
 
 def learn(
@@ -88,19 +123,11 @@ def learn(
         Search(family, rows, training.total_weight, settings, tick)
         for family in families(training.columns, axes)
     ]
-    last = int(min(LAST_BUDGET, ROW_BUDGET * len(rows), np.sqrt(GRAM_WORK / len(rows))))
-    for remaining in reversed(range(FIXED_ROUNDS if settings.fixes_layout else ROUNDS)):
-        budget = min(limit, max(FIRST_BUDGET, int(last / RATIO**remaining)))
-        searches = _race(searches, budget)
-    spent = 0.0
-    for _ in range(EXTRA_ROUNDS):
-        before = max(search.model.value for search in searches)
-        if (spent := spent + sum(map(_work, searches))) > EXTRA_WORK:
-            break
-        searches = _race(searches, budget)
-        if max(search.model.value for search in searches) < before + 1:
-            break
-    search = _leader(searches)
+    search = _winner(searches, limit)
+    if search is not searches[0] and (error := _beyond_rows(search)) > HARMLESS:
+        flexible = _winner(searches[:1], limit)
+        if TAIL_MARGIN * error > flexible.model.noise + flexible.model.posterior.variances.sum():
+            search = flexible
     if not search.model.logistic:
         search = _widen(search, training.sample, limit)
     search.finish()

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['HIGHEST_ORDER', 'WORTH', 'UPDATE_WORK', 'UPDATES', 'FEW_ROWS', 'PAIRS_PER_ROW', 'SCREEN_WORK', 'ENTRY_SHARE',
-           'NEW_TERM_COST', 'TRIALS', 'Search']
+           'NEW_TERM_COST', 'NARROW', 'WIDE_BAR', 'FAINT', 'CROWD_WORTH', 'CAUTIOUS_ROWS', 'TRIALS', 'Search']
 
 # %% ../../nbs/api/learning/search.ipynb #f6f19055
 from collections import Counter
@@ -19,7 +19,7 @@ from ..inputs.rows import Rows
 from .allocation import allocate
 from .evidence import DENSE_LIMIT, Evidence
 from .families import first_prior
-from .selection import bar, candidates, rough_factors, screen, weak_terms
+from .selection import bar, candidates, choice_freedom, rough_factors, screen, weak_terms
 from .settings import Settings
 from ..solvers.problem import Batch
 from ..terms import Layout, Term
@@ -36,6 +36,11 @@ PAIRS_PER_ROW = 50  # with more pairs than this per row, only those of variables
 SCREEN_WORK = 3e8  # rows times pairs: beyond it, all pairs are tried in every third round only
 ENTRY_SHARE = 0.5  # of the bar; a candidate's factor is only estimated, and mostly too low
 NEW_TERM_COST = 7, 12  # a round adds at most one term for so many coefficients, and for so many rows
+NARROW = 5, 100  # rows per input, and the most inputs, of a table that starts with all main effects
+WIDE_BAR = 0.5  # in other tables a main effect needs at least this, however many are in
+FAINT = 1.0  # a log Bayes factor below this is not worth a mention
+CROWD_WORTH = 3.0, 0.003  # faint terms must sum to this, and this per row: 0.3% of a regression's error
+CAUTIOUS_ROWS = 1500  # caution halves at so many rows per share of noise: more can speak for themselves
 TRIALS = 2  # an interaction that was dropped this often is not tried again
 
 
@@ -63,9 +68,9 @@ class Search:
         )
         terms = self.fixed.terms if self.fixed else settings.terms
         self.chooses = terms is None
-        if terms is None:  # a narrow table starts with all main effects
-            narrow = 5 * len(self.variables) <= min(len(rows), 500) and settings.max_coefficients is None
-            terms = [(j,) for j in self.variables if narrow]
+        self.narrow = len(self.variables) <= min(len(rows) / NARROW[0], NARROW[1])
+        if terms is None:
+            terms = [(j,) for j in self.variables if self.narrow and settings.max_coefficients is None]
         for term in terms:
             if term and set(term) <= set(self.variables):
                 prior.terms[term] = np.r_[-np.log(len(terms)), prior.expected_rates(term)]
@@ -87,6 +92,14 @@ class Search:
         tried = min(comb(d, order), (parents + 1) * d) if order > 2 else comb(d, order)
         height = bar(order, kept, tried, self.share)
         return height + max(height, 0) * FEW_ROWS / float(self.model.batch.w.sum())
+
+    def _bar_to_stay(self, order: int, kept: int) -> float:
+        "Inputs that were picked from many have used up some of the noise, which flatters each of them."
+        height = self._bar(order, kept)
+        if order > 1 or self.narrow:
+            return height
+        flattery = 2 * choice_freedom(kept + 1, len(self.variables)) / float(self.model.batch.w.sum())
+        return max(height, WIDE_BAR) * (1 + flattery)
 
     def _rectangles(self, terms: Sequence[Term]) -> Layout:
         return build_layout(self.bases, None, terms, self.settings.bandwidths)
@@ -146,9 +159,12 @@ class Search:
             self._grow(budget)
         model.take(layout := self._layout(budget))
         for _ in range(int(np.clip(UPDATE_WORK / layout.size**3, *UPDATES))):
+            model.prior.caution = 1 / (1 + (self.weight / model.unexplained / CAUTIOUS_ROWS) ** 2)
             model.update()
         if self.chooses:
-            for term in weak_terms(layout, model.mean, model.posterior, model.precision, cache(self._bar)):
+            for term in weak_terms(
+                layout, model.mean, model.posterior, model.precision, cache(self._bar_to_stay)
+            ):
                 del model.prior.terms[term]
                 self.dropped[term] += len(term) > 1
         factors = rough_factors(layout, model.mean, model.posterior.variances, model.precision)
@@ -157,7 +173,23 @@ class Search:
         model.settle()
         self.rounds += 1
 
+    def _crowd(self) -> set[Term]:
+        "The faint interactions, if they outnumber the other terms and yet matter little together."
+        model = self.model
+
+        @cache
+        def raised(order: int, kept: int) -> float:
+            return max(self._bar_to_stay(order, kept), FAINT if order > 1 else -np.inf)
+
+        factors = weak_terms(model.F.layout, model.mean, model.posterior, model.precision, raised)
+        faint = {term for term in self.ranked if len(term) > 1 and term in factors}
+        worth = sum(max(factors[term], 0) for term in faint)
+        idle = worth < CROWD_WORTH[0] + CROWD_WORTH[1] * model.batch.w.sum()
+        return faint if idle and 2 * len(faint) > len(self.ranked) else set()
+
     def finish(self) -> None:
-        "Fit the terms that the last round kept."
+        "Fit the terms that the last round kept, less an idle crowd."
         layout, kept = self.model.F.layout, {(), *self.ranked}
+        if self.chooses and self.share:
+            kept -= self._crowd()
         self.model.restrict(np.array([term in kept for term in layout.terms])[layout.owners])

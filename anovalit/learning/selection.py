@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['PROBE_WORK', 'PROBE_FUNCTIONS', 'PROBE_RATES', 'MAX_PAIRS', 'MAX_SUPERSETS', 'STEADY', 'FIRST_TERM', 'SHARES',
-           'CLEAR_SHARE', 'STRENGTHS', 'candidates', 'Screening', 'screen', 'bar', 'rough_factors', 'weak_terms']
+           'CLEAR_SHARE', 'STRENGTHS', 'candidates', 'Screening', 'screen', 'bar', 'choice_freedom', 'rough_factors',
+           'weak_terms']
 
 # %% ../../nbs/api/learning/selection.ipynb #41cb096b
 from collections.abc import Callable, Sequence
@@ -34,7 +35,7 @@ MAX_PAIRS = 150_000  # every pair of up to 548 columns is tried; beyond, the pai
 MAX_SUPERSETS = 1500  # candidates above order 2, per round
 STEADY = 0.3  # of a score's variance is taken from the mean residual, for functions that meet few rows
 FIRST_TERM = 4.0  # added to the bar of the first interaction, whose tuned prior flatters it
-SHARES = 0.01, 0.03, 0.1, 0.2, 0.4, 0.65
+SHARES = 0.01, 0.03, 0.1, 0.2, 0.65
 CLEAR_SHARE = 6.0  # the log likelihood by which a share must beat zero
 STRENGTHS = 4.0 ** np.arange(-1.5, 9)  # signal-to-noise ratios that a candidate's first function might have
 
@@ -124,6 +125,11 @@ def bar(order: int, kept: int, tried: int, share: float = 0.0) -> float:
     counted = odds + FIRST_TERM / (kept + 1)
     return min(counted, float(np.log(1 / share - 1))) if share and order == 2 else counted
 
+# %% ../../nbs/api/learning/selection.ipynb #a884fef1
+def choice_freedom(chosen: int, among: int) -> float:
+    "The degrees of freedom that it costs to pick inputs by their fit."
+    return float(2 * chosen * np.log(max(among / max(chosen, 1), 1)))
+
 # %% ../../nbs/api/learning/selection.ipynb #11ee61c5
 def rough_factors(layout: Layout, mean: Floats, variances: Floats, precision: Floats) -> Floats:
     "Each term's log Bayes factor if its coefficients were uncorrelated. `mean` has a column per output."
@@ -138,8 +144,8 @@ def weak_terms(
     posterior: Posterior,
     precision: Floats,
     bar_for: Callable[[int, int], float],
-) -> list[Term]:
-    "The terms that fall short of `bar_for(order, kept)`."
+) -> dict[Term, float]:
+    "The terms that fall short of `bar_for(order, kept)`, with their factors as they go in turn."
     rough, orders = (
         rough_factors(layout, mean, posterior.variances, precision),
         (layout.term_variables >= 0).sum(axis=1),
@@ -149,10 +155,10 @@ def weak_terms(
     doubtful = np.flatnonzero((rough < highest[orders]) & (orders > 0) & (np.diff(layout.offsets) < 200))
     which = np.flatnonzero(np.isin(layout.owners, doubtful))
     if not len(which):
-        return []
+        return {}
     scale = np.sqrt(precision[which])
     covariance, m = posterior.covariance(which) * np.outer(scale, scale), mean[which] * scale[:, None]
-    owners, weak = layout.owners[which], []
+    owners, weak = layout.owners[which], {}
     for t in doubtful[np.argsort(rough[doubtful], kind="stable")].tolist():
         own, order = slice(*np.searchsorted(owners, [t, t + 1])), int(orders[t])
         root, failed = linalg.lapack.dpotrf(covariance[own, own], lower=True)
@@ -167,5 +173,5 @@ def weak_terms(
             ).T
             m -= links.T @ white
             kept[order] -= 1
-            weak.append(layout.terms[t])
+            weak[layout.terms[t]] = float(factor)
     return weak
