@@ -53,4 +53,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_LAZY_MODULES, "explore", "report"})
+    return sorted({*globals()["__all__"], *_LAZY_MODULES, "explore", "report", "__version__"})

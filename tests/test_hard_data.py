@@ -1,12 +1,15 @@
 """Awkward tables, under default settings and with a named basis."""
 
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
+from sklearn.base import clone
 
 import anovalit as al
 
@@ -37,10 +40,6 @@ def model(request):
     return al.ANOVARegressor(**request.param).fit(X, y)
 
 
-def like(model):
-    return al.ANOVARegressor(**model.get_params())
-
-
 def test_columns_of_every_type_are_learnt_and_left_unchanged():
     rng, n = np.random.default_rng(0), 400
     u, coin = rng.uniform(size=(n, 3)), rng.integers(2, size=(n, 4))
@@ -66,15 +65,15 @@ def test_strided_and_read_only_arrays(model):
     values = X[["a", "b"]].to_numpy()
     strided = np.repeat(values, 2, axis=1)[:, ::2]
     strided.flags.writeable = False
-    expected = like(model).fit(values, y).predict(values)
-    np.testing.assert_array_equal(like(model).fit(strided, y).predict(strided), expected)
+    expected = clone(model).fit(values, y).predict(values)
+    np.testing.assert_array_equal(clone(model).fit(strided, y).predict(strided), expected)
 
 
 def test_missing_is_a_value_with_its_own_effect(model):
     gaps = np.arange(len(X)) % 5 == 0
     holed = X.assign(a=X["a"].mask(gaps))
     target = y + np.where(gaps, 3 - np.sin(3 * X["a"]), 0)
-    assert error(like(model).fit(holed, target), holed[gaps], target[gaps]) < 2 * NOISE
+    assert error(clone(model).fit(holed, target), holed[gaps], target[gaps]) < 2 * NOISE
 
 
 @pytest.mark.parametrize("name", ["a", "site"])
@@ -121,7 +120,7 @@ def test_discrete_distributions_give_exact_variances(basis):
 
 
 def test_constant_and_empty_columns_have_no_importance(model):
-    fitted = like(model).fit(X.assign(same=7.0, empty=np.nan, blank=None, word="x"), y + 100)
+    fitted = clone(model).fit(X.assign(same=7.0, empty=np.nan, blank=None, word="x"), y + 100)
     figures = fitted.sensitivity().variables.loc[["same", "empty", "blank", "word"]]
     assert figures[["first_order", "total", "shapley"]].abs().max(axis=None) < 1e-12
     assert error(fitted, X_NEW.assign(same=8, empty=1, blank="text", word="x"), Y_NEW + 100) < 1.05 * error(
@@ -130,13 +129,13 @@ def test_constant_and_empty_columns_have_no_importance(model):
 
 
 def test_a_repeated_column_shares_its_effect(model):
-    twice = like(model).fit(X.assign(c=X["b"]), y)
+    twice = clone(model).fit(X.assign(c=X["b"]), y)
     assert shapley(twice)["b"] == pytest.approx(shapley(twice)["c"])
     assert error(twice, X_NEW.assign(c=X_NEW["b"])) < 1.15 * error(model)
 
 
 def test_an_identifier_changes_nothing(model):
-    fitted = like(model).fit(X.assign(id=[f"row {i}" for i in X.index]), y)
+    fitted = clone(model).fit(X.assign(id=[f"row {i}" for i in X.index]), y)
     assert error(fitted, X_NEW.assign(id="another")) < 1.05 * error(model)
     assert shapley(fitted)["id"] == 0
 
@@ -159,7 +158,7 @@ def test_pooled_levels_share_an_effect_and_new_ones_are_neutral():
 
 def test_numbers_as_text_are_numbers(model):
     text = X.assign(a=[f"{value!r} " for value in X["a"]])
-    np.testing.assert_array_equal(like(model).fit(text, y).predict(X_NEW), model.predict(X_NEW))
+    np.testing.assert_array_equal(clone(model).fit(text, y).predict(X_NEW), model.predict(X_NEW))
     with pytest.raises(ValueError, match="Column 'a' holds 'n/a'"):
         model.predict(X_NEW.assign(a="n/a"))
 
@@ -167,7 +166,7 @@ def test_numbers_as_text_are_numbers(model):
 def test_one_outlier_leaves_the_other_rows_alone(model):
     spoilt = X.copy()
     spoilt.loc[X["b"].idxmax(), "b"] = 1e12
-    change = like(model).fit(spoilt, y).predict(X) - model.predict(X)
+    change = clone(model).fit(spoilt, y).predict(X) - model.predict(X)
     assert np.std(change) < 0.3 * NOISE
 
 
@@ -184,14 +183,14 @@ def test_shift_scale_and_order_do_not_matter(model, shift, scale, target, order,
         return frame.assign(b=shift + scale * frame["b"])[order]
 
     rows = np.random.default_rng(seed).permutation(len(X))
-    other = like(model).fit(changed(X).iloc[rows], (target[0] + target[1] * y).iloc[rows])
+    other = clone(model).fit(changed(X).iloc[rows], (target[0] + target[1] * y).iloc[rows])
     predictions = (other.predict(changed(X_NEW)) - target[0]) / target[1]
     np.testing.assert_allclose(predictions, model.predict(X_NEW), atol=1e-4)
     np.testing.assert_allclose(shapley(other)[list(X)], shapley(model), atol=1e-4)
 
 
 def test_a_constant_target_is_predicted_and_ranks_nothing(model):
-    fitted = like(model).fit(X, np.full(len(X), 100.1))
+    fitted = clone(model).fit(X, np.full(len(X), 100.1))
     np.testing.assert_allclose(fitted.predict(X_NEW), 100.1)
     assert not shapley(fitted).any() and "constant" in repr(fitted.sensitivity())
 
@@ -206,7 +205,7 @@ def test_failed_runs_are_counted(bad):
 
 def test_infinite_inputs_are_counted(model):
     infinite = X.assign(a=X["a"].mask(X.index.isin([7, 20]), -np.inf))
-    for call in model.predict, lambda frame: like(model).fit(frame, y):
+    for call in model.predict, lambda frame: clone(model).fit(frame, y):
         with pytest.raises(ValueError, match=r"X is infinite in 2 row\(s\), first in row 7"):
             call(infinite)
 
@@ -257,14 +256,14 @@ def test_rare_positives_get_calibrated_probabilities():
 
 def test_weights_are_repeats(model):
     w = np.random.default_rng(0).integers(4, size=len(X))
-    repeated = like(model).fit(X.loc[X.index.repeat(w)], y.repeat(w))
-    weighted = like(model).fit(X, y, w)
+    repeated = clone(model).fit(X.loc[X.index.repeat(w)], y.repeat(w))
+    weighted = clone(model).fit(X, y, w)
     np.testing.assert_allclose(weighted.predict(X_NEW), repeated.predict(X_NEW))
     np.testing.assert_allclose(weighted.predict_interval(X_NEW), repeated.predict_interval(X_NEW))
-    small = like(model).fit(X, y, np.full(len(X), 1 / 1024))
+    small = clone(model).fit(X, y, np.full(len(X), 1 / 1024))
     np.testing.assert_allclose(small.predict(X_NEW), model.predict(X_NEW))
     with pytest.raises(ValueError, match="sample_weight is negative"):
-        like(model).fit(X, y, w - 1)
+        clone(model).fit(X, y, w - 1)
 
 
 def test_pure_noise_gives_a_nearly_constant_model():
@@ -279,7 +278,7 @@ def test_pure_noise_gives_a_nearly_constant_model():
 def test_copies_of_rows_are_no_evidence(model, copies):
     """Taken for evidence, three copies of each row made the fit interpolate its noise."""
     for rounded in X, X.round(1):
-        once, copied = (like(model).fit(rounded, y, np.full(len(X), w)) for w in (1, copies))
+        once, copied = (clone(model).fit(rounded, y, np.full(len(X), w)) for w in (1, copies))
         np.testing.assert_allclose(copied.predict_interval(X_NEW), once.predict_interval(X_NEW), atol=1e-6)
     once, copied = (al.ANOVAClassifier().fit(X, y > 1, np.full(len(X), w)) for w in (1, copies))
     np.testing.assert_allclose(copied.predict_proba(X_NEW), once.predict_proba(X_NEW), atol=1e-6)
@@ -316,3 +315,65 @@ def test_effects_stay_bounded_under_an_unbounded_distribution(basis):
     model = al.ANOVARegressor(basis={"b": basis}, distributions={"b": stats.norm()}).fit(X, y)
     near, far = (model.predict(X_NEW.assign(b=b)) for b in (10, 1e300))
     assert np.isfinite(far).all() and np.array_equal(near, far)
+
+
+CONTAINERS = {
+    "pandas": lambda frame: frame,
+    "polars": pl.from_pandas,
+    "arrow": pa.Table.from_pandas,
+    "dask": lambda frame: dd.from_pandas(frame, npartitions=3),
+}
+
+
+def messy(frame):
+    """With gaps, a copy, a constant and numbers as text."""
+    gaps = frame["a"].mask(frame.index % 9 == 0)
+    return frame.assign(a=gaps, copy=frame["b"], same=7, b=frame["b"].map(repr))
+
+
+@pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
+@pytest.mark.parametrize("parameters", [{}, BY_HAND], ids=["automatic", "by hand"])
+def test_the_classifier_takes_a_messy_table_in_any_container(container, parameters):
+    labels, w = np.where(y > 1, "high", "low"), np.arange(len(X)) % 3
+    model = al.ANOVAClassifier(**parameters).fit(container(messy(X)), labels, w)
+    rows = np.random.default_rng(0).permutation(X.index.repeat(w))
+    repeated = al.ANOVAClassifier(**parameters).fit(messy(X).iloc[rows], labels[rows])
+    new = messy(X_NEW)
+    np.testing.assert_allclose(model.predict_proba(container(new.iloc[:, ::-1])), repeated.predict_proba(new))
+    assert model.score(container(new), np.where(Y_NEW > 1, "high", "low")) > 0.88
+    shares = shapley(model)
+    assert shares["b"] == pytest.approx(shares["copy"]) and shares["same"] < 1e-12
+
+    def chances(**columns):
+        return np.asarray(model.predict_proba(container(new.assign(**columns))))
+
+    np.testing.assert_allclose(chances(copy=1e6), chances(copy=X["b"][w > 0].max()))
+    with pytest.warns(UserWarning, match="Column 'site'"):
+        np.testing.assert_allclose(chances(site="z"), chances(site=np.nan))
+    identified = clone(repeated).fit(container(X.assign(id=[f"row {i}" for i in X.index])), labels)
+    assert shapley(identified)["id"] == 0
+    with pytest.raises(ValueError, match="lacks the column.* 'a'"):
+        model.predict(container(new.drop(columns="a")))
+    with pytest.raises(ValueError, match=r"X is infinite in 2 row\(s\), first in row 150"):
+        model.fit(container(X.assign(a=X["a"].mask(X.index.isin([150, 290]), np.inf))), labels)
+
+
+def test_a_classifier_of_noise_claims_nothing():
+    rng = np.random.default_rng(0)
+    for n, d in (500, 6), (30, 200):
+        model = al.ANOVAClassifier().fit(rng.normal(size=(n, d)), np.arange(n) % 2)
+        assert model.predict_proba(rng.normal(size=(500, d)))[:, 1].std() < 0.15
+        assert all(len(term) == 1 for term in model.terms_)
+
+
+def test_the_classifier_ignores_shifts_scales_and_orders():
+    def changed(frame):
+        return frame.assign(b=3 + 1e6 * frame["b"]).iloc[:, ::-1]
+
+    labels = pd.qcut(y, 3, labels=False)
+    model, other = (
+        al.ANOVAClassifier().fit(X, labels),
+        al.ANOVAClassifier().fit(changed(X)[::-1], labels[::-1]),
+    )
+    np.testing.assert_allclose(other.predict_proba(changed(X_NEW)), model.predict_proba(X_NEW), atol=1e-4)
+    np.testing.assert_allclose(shapley(other)[list(X)], shapley(model), atol=1e-4)

@@ -205,7 +205,8 @@ def put(owner, **fields):
         (lambda fit: put(fit, draws=fit.draws[1:]), "Fit.draws"),
         (lambda fit: put(fit, axes=fit.axes[::-1]), "different bases"),
         (lambda fit: put(fit, noise="none"), "Fit.noise"),
-        (lambda fit: fit.noise.inputs.put(0, 99), "noise"),
+        (lambda fit: put(fit.noise, inputs=np.array([99])), "[nN]oise"),
+        (lambda fit: put(fit.noise, doubt=fit.noise.size), "doubt"),
         (lambda fit: fit.noise.size.bases[0].knots.put(1, np.nan), "knots"),
     ],
 )
@@ -228,3 +229,20 @@ def test_a_changed_document_loads_or_is_called_damaged(path, data):
         assert al.load(path).n_features_in_ in (3, 4)
     except al.ModelFileError as error:
         assert "damaged" in str(error) or "plugin" in str(error)
+
+
+def test_a_plugin_that_fails_on_import_harms_only_those_who_ask_for_it(tmp_path):
+    (tmp_path / "faulty.py").write_text("raise RuntimeError('no licence key')")
+    metadata = tmp_path / "faulty-1.0.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: faulty\nVersion: 1.0\n")
+    (metadata / "entry_points.txt").write_text("[anovalit.bases]\nfaulty = faulty:Basis\n")
+    code = """
+import numpy as np, pytest, anovalit as al
+X = np.random.default_rng(0).random((40, 1))
+al.ANOVARegressor(basis="db2").fit(X, X[:, 0]).save("model")
+with pytest.raises(ImportError, match="basis 'faulty'.*no licence key"):
+    al.ANOVARegressor(basis="faulty").fit(X, X[:, 0])
+print("faulty" in al.available_bases(), al.load("model").basis)
+"""
+    assert python(code, tmp_path).split() == ["True", "db2"]

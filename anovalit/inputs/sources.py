@@ -49,7 +49,7 @@ def _vector(values: Any, name: str, length: int) -> Array:
         )
     return array
 
-
+# %% ../../nbs/api/inputs/sources.ipynb #f98e7bc1
 def raw_blocks(table: Any, y: Any, w: Any = None) -> Blocks[Raw]:
     "The rows of a table with their targets and weights."
     if library(table) == "dask":

@@ -79,10 +79,11 @@ def _between_levels(codes: Ints, ranks: Floats, counts: Floats) -> tuple[Floats,
     if rows < len(sizes) + LEVELS:
         return np.ones(len(ranks)), np.zeros(len(ranks))
     ranks = ranks - (ranks @ counts / rows)[:, None]
-    total = ranks**2 @ counts
+    squares = ranks**2
+    total = squares @ counts
     sums = ranks @ sparse.csr_array((counts, (np.arange(len(codes)), codes)))
     left = np.clip(1 - sums**2 @ (1 / sizes) / total, 0, 1)
-    left[rows * (ranks**4 @ counts) > MOST_KURTOSIS * total**2] = 1
+    left[rows * (squares**2 @ counts) > MOST_KURTOSIS * total**2] = 1
     chance = special.betainc((rows - len(sizes)) / 2, (len(sizes) - 1) / 2, left)
     return chance, np.sqrt(np.maximum(1 - left * (rows - 1) / (rows - len(sizes)), 0))
 

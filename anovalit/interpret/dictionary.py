@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAIN_FUNCTIONS', 'MAIN_SHARE', 'TERM_BONUS', 'NEGLIGIBLE', 'STRONG', 'PARTNERS', 'PLACES', 'PLACES_PER_INPUT',
-           'MOST_PLACES', 'ROWS_PER_FUNCTION', 'DRAWS', 'substitute', 'linked_levels', 'choose', 'covariances']
+           'MOST_PLACES', 'ROWS_PER_FUNCTION', 'DRAWS', 'substitute', 'covariances']
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #45694f28
 from dataclasses import replace
@@ -55,12 +55,12 @@ def substitute(
     return np.take_along_axis(variables, order, 1), np.take_along_axis(multi_indices, order, 1), shares
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #211acf1d
-def linked_levels(fit: Fit, strengths: Floats) -> Ints:
+def _linked_levels(fit: Fit, strengths: Floats) -> Ints:
     "Per input, its number of levels if it is a category with a partner, and otherwise 0."
     return np.where(strengths.max(axis=1) >= STRONG, [len(axis.column.levels) for axis in fit.axes], 0)
 
 
-def choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
+def _choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
     "The positions of the centred model's terms that enter whole, and the single products that enter."
     centring = centring_of(fit)
     layout, coefficients = centring.expansion.layout, centring.expansion.coefficients
@@ -76,7 +76,7 @@ def choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
     variables, multi_indices, shares = substitute(
         layout.variables[leading], layout.multi_indices[leading], energy[leading], strengths
     )
-    levels = linked_levels(fit, strengths)
+    levels = _linked_levels(fit, strengths)
     most = 1 + max(MAIN_FUNCTIONS, int(multi_indices.max(initial=0)), int(levels.max()))
     available = np.array([basis.available(most) for basis in fit.expansion.bases] + [1])
     valid = (multi_indices < available[variables]).all(axis=1)
@@ -101,7 +101,7 @@ def choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
     chosen[np.argsort(-priority, kind="stable")[: min(places, np.count_nonzero(priority))]] = True
     return np.flatnonzero(chosen[: len(layout.terms)]), products.subset(chosen[len(layout.terms) :])
 
-
+# %% ../../nbs/api/interpret/dictionary.ipynb #3caaf79f
 def covariances(
     fit: Fit, nodes: Floats, weights: Floats, dependence: Dependence, n_jobs: int | None
 ) -> Covariances:
@@ -109,9 +109,9 @@ def covariances(
     ordered = [axis.column.ordered for axis in fit.axes]
     centring, rows = centring_of(fit), effective_rows(weights, observations(nodes, weights, ordered))
     model = centring.expansion
-    places = PLACES + PLACES_PER_INPUT * len(fit.axes) + linked_levels(fit, dependence.strengths).sum()
+    places = PLACES + PLACES_PER_INPUT * len(fit.axes) + _linked_levels(fit, dependence.strengths).sum()
     places = max(1, int(min(places, MOST_PLACES, rows / ROWS_PER_FUNCTION)))
-    terms, products = choose(fit, dependence.strengths, places)
+    terms, products = _choose(fit, dependence.strengths, places)
     outputs = model.coefficients[0].size
 
     keep = np.isin(model.layout.owners, np.r_[0, terms])

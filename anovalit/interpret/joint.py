@@ -21,7 +21,7 @@ from .intervals import posterior_error
 JITTER = 1e-10  # lets Cholesky pass a function that earlier ones span
 NEW_DIRECTION = 1e-7  # the unexplained share above which a function costs a degree of freedom
 EXACT_PLAYERS = 10  # all their coalitions cost about as much as the sample of orders
-ORDERS = 256  # of arrival, for more players; they give a Shapley effect to about 0.002
+ORDERS = 128  # of arrival, for more players; they give a Shapley effect to about 0.003
 ERROR_ORDERS = 16  # of them give its standard error
 PSEUDO_ROWS = 768  # simulated rows behind a standard error, which they give to about 7%
 
@@ -124,7 +124,9 @@ class Game:
 
 def _whiten(gram: Floats, cross: Floats) -> tuple[Floats, Floats]:
     "The Cholesky factor, and the model's coordinates along the functions made orthonormal in their order."
-    factor = linalg.cholesky(gram + JITTER * np.eye(len(gram)), lower=True, check_finite=False)
+    raised = gram.T.copy(order="F")
+    np.fill_diagonal(raised, gram.diagonal() + JITTER)
+    factor = linalg.cholesky(raised, lower=True, overwrite_a=True, check_finite=False)
     flat = cross.reshape(len(cross), cross.shape[1] * cross.shape[2])
     return factor, linalg.solve_triangular(factor, flat, lower=True, check_finite=False).reshape(cross.shape)
 

@@ -155,6 +155,9 @@ def _(fit: Fit) -> None:
         _shapes(fit, draws=(*expansion.coefficients.shape, *fit.draws.shape[-1:]))
     if fit.noise is not None:
         _within(fit.noise.inputs, 0, len(fit.axes), "an input of the noise")
+        if (doubt := fit.noise.doubt) is not None:
+            fits = len(doubt.bases) == len(fit.axes) and doubt.coefficients.ndim == 2
+            require(fits, "the noise's doubt is not a table over the model's inputs")
 
 
 @_rules.register

@@ -8,7 +8,7 @@ __all__ = ['describe_family', 'family_of', 'entry_name', 'basis_class']
 # %% ../../nbs/api/storage/names.ipynb #b0969468
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import entry_points
+from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
 from scipy import stats
@@ -48,8 +48,13 @@ def family_of(kind: str, data: Any) -> Any:
 
 # %% ../../nbs/api/storage/names.ipynb #ffce502a
 @cache
+def _entries() -> EntryPoints:
+    return entry_points(group="anovalit.bases")  # this reads the metadata of every installed package
+
+
+@cache
 def _bases_of_class(kind: type) -> dict[str, Basis]:
-    entries, package = entry_points(group="anovalit.bases"), kind.__module__.partition(".")[0]
+    entries, package = _entries(), kind.__module__.partition(".")[0]
     direct = [
         entry for entry in entries if (entry.module, entry.attr) == (kind.__module__, kind.__qualname__)
     ]
