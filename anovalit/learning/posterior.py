@@ -51,8 +51,8 @@ class Factored:
         return np.asarray(trmv(self.root, trmv(self.root, b, trans=1)), float)
 
     def covariance(self, which: Ints) -> Floats:
-        "The covariance of some coefficients, listed in increasing order."
-        rows = self.root[which, which[0] :]
+        "The covariance of some coefficients."
+        rows = self.root[which, which.min() :]
         return np.asarray(rows @ rows.T, float)
 
     def colour(self, white: Floats) -> Floats:

@@ -105,7 +105,7 @@ class _Update:
         prior, (t, axis) = self.prior, np.nonzero(self.free)
         known = information[:, 0] / (information[:, 0] + AMPLITUDE_SPREAD**-2) + 1e-9
         amplitudes = self.pooled(self.orders, self.table[:, 0], known, 1e-15)
-        for _ in range(3):
+        for _ in range(3):  # reweighted means find the centre of Student's t
             typical = known / (TAIL * AMPLITUDE_SPREAD**2 + (self.table[:, 0] - amplitudes[self.orders]) ** 2)
             amplitudes = self.pooled(self.orders, self.table[:, 0], typical, 1e-18)
         known = information[t, 1 + axis] / (information[t, 1 + axis] + RATE_SPREAD**-2)

@@ -19,6 +19,7 @@ from ..inputs.rows import Rows
 from ..inputs.training import Training
 from .evidence import DENSE_LIMIT
 from .families import families
+from .grams import work
 from .search import Search
 from .settings import Settings
 
@@ -37,8 +38,7 @@ EXTRA_ROUNDS, EXTRA_WORK = 15, 2e9  # small problems go on while the evidence ri
 
 
 def _work(search: Search) -> float:
-    rows, size = search.model.F.shape
-    return float(size**2 * (rows + 3 * size))
+    return work(*search.model.F.shape)
 
 
 def _score(search: Search, searches: list[Search]) -> float:
@@ -83,7 +83,7 @@ WIDE_BUDGET = 30_000  # and up to here, unless max_coefficients says otherwise
 
 
 def _widen(search: Search, sample: Rows, limit: int) -> Search:
-    hungry = search.crowded
+    hungry = search.hungry
     while hungry and WIDE_NOISE[0] < search.model.noise < WIDE_NOISE[1]:
         layout = search.model.F.layout
         budget = min(max(WIDE_GROWTH[1] * layout.size, 2 * DENSE_LIMIT), limit, len(sample) // 2)
@@ -91,7 +91,7 @@ def _widen(search: Search, sample: Rows, limit: int) -> Search:
             break
         wider = copy(search)
         wider.model = copy(search.model)
-        wider.model.prior = deepcopy(search.model.prior)
+        wider.model.prior, wider.growth = deepcopy((search.model.prior, search.growth))
         wider.model.use(search.batch(sample, layout))
         wider.advance(budget)
         gain = wider.model.noise / search.model.noise
