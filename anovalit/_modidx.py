@@ -1397,6 +1397,7 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'anovalit.storage.codec._time': ('api/storage/codec.html#_time', 'anovalit/storage/codec.py'),
                                         'anovalit.storage.codec._timestamp': ( 'api/storage/codec.html#_timestamp',
                                                                                'anovalit/storage/codec.py'),
+                                        'anovalit.storage.codec._zone': ('api/storage/codec.html#_zone', 'anovalit/storage/codec.py'),
                                         'anovalit.storage.codec.decode': ('api/storage/codec.html#decode', 'anovalit/storage/codec.py'),
                                         'anovalit.storage.codec.encode': ('api/storage/codec.html#encode', 'anovalit/storage/codec.py')},
             'anovalit.storage.models': { 'anovalit.storage.models._check_state': ( 'api/storage/models.html#_check_state',

@@ -189,6 +189,12 @@ def test_shift_scale_and_order_do_not_matter(model, shift, scale, target, order,
     np.testing.assert_allclose(shapley(other)[list(X)], shapley(model), atol=1e-4)
 
 
+def test_folds_do_not_depend_on_shift_scale_and_order():
+    model = al.ANOVARegressor(penalty="l1", smoothness=0, **BY_HAND)
+    changed = clone(model).fit(X.assign(b=3 + 7 * X["b"]).iloc[::-1, ::-1], y[::-1] + 5)
+    np.testing.assert_allclose(changed.path_.errors, model.fit(X, y).path_.errors, rtol=1e-3)
+
+
 def test_a_constant_target_is_predicted_and_ranks_nothing(model):
     fitted = clone(model).fit(X, np.full(len(X), 100.1))
     np.testing.assert_allclose(fitted.predict(X_NEW), 100.1)

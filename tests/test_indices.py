@@ -343,9 +343,9 @@ def test_a_town_gets_credit_for_the_effect_of_its_region():
 
 
 def test_many_dependent_inputs_in_pairs():
-    """In 40 unrelated pairs, the effects are those of each pair by itself, whatever the order of arrival."""
-    rng, slopes = np.random.default_rng(0), np.r_[np.ones(8), np.zeros(32)]
-    first = rng.normal(size=(4000, 40))
+    """In 60 unrelated pairs, the effects are those of each pair by itself, whatever the order of arrival."""
+    rng, slopes = np.random.default_rng(0), np.r_[np.ones(8), np.zeros(52)]
+    first = rng.normal(size=(4000, 60))
     X = np.c_[first, 0.8 * first + 0.6 * rng.normal(size=first.shape)]
     model = al.ANOVARegressor(basis="hermite", terms=range(8), bandwidths=(4,), smoothness=0, alpha=0.01)
     table = model.fit(X, first @ slopes + rng.normal(0, 0.1, 4000)).sensitivity().variables

@@ -215,10 +215,12 @@ def test_inconsistent_contents_are_refused(path, edit, message):
         al.load(edited(path, edit))
 
 
-@settings(max_examples=100, deadline=None, derandomize=True, database=None)
+@pytest.mark.filterwarnings("ignore:Column")
+@settings(max_examples=300, deadline=None, derandomize=True, database=None)
 @given(st.data())
-def test_a_changed_document_loads_or_is_called_damaged(path, data):
-    document, buffers = read_archive(data.draw(st.sampled_from(FILES)))
+def test_a_changed_document_gives_a_working_model_or_is_called_damaged(path, data):
+    source = data.draw(st.sampled_from(FILES))
+    document, buffers = read_archive(source)
     owner, key = document["objects"], data.draw(st.integers(0, len(document["objects"]) - 1))
     while isinstance(owner[key], list | dict) and owner[key] and data.draw(st.integers(0, 4)):
         owner = owner[key]
@@ -226,9 +228,12 @@ def test_a_changed_document_loads_or_is_called_damaged(path, data):
     owner[key] = data.draw(st.sampled_from([None, -1, 0, 10**12, "x", [], {"object": 0}]))
     write_archive(path, document, buffers)
     try:
-        assert al.load(path).n_features_in_ in (3, 4)
+        model = al.load(path)
     except al.ModelFileError as error:
         assert "damaged" in str(error) or "plugin" in str(error)
+    else:  # the change was to a name or a number that could be anything
+        X = stored(source)[0].set_axis([column.name for column in model.columns_], axis=1)
+        assert len(model.predict(X)) == len(X)
 
 
 def test_a_plugin_that_fails_on_import_harms_only_those_who_ask_for_it(tmp_path):

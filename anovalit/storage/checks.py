@@ -18,7 +18,7 @@ from ..arrays import Array, Floats, Ints
 from ..bases.tabulated import Tabulated
 from ..expansion import Expansion
 from ..inputs.axes import Axis
-from ..inputs.columns import Column
+from ..inputs.columns import Column, Level
 from ..inputs.marginals import Marginal
 from ..interpret.joint import Covariances
 from ..interpret.summary import Summary
@@ -122,12 +122,18 @@ def _(marginal: Marginal) -> None:
 @_rules.register
 def _(column: Column) -> None:
     require(column.kind in ("number", "datetime", "category"), "a column is of an unknown kind")
+    require(column.distribution is None or hasattr(column.distribution, "dist"), "a distribution is not one")
+    require([isinstance(level, Level) for level in column.levels], "a level is neither text nor a number")
     if column.kind == "category":
         _within(column.marginal.points, 0, max(1, len(column.levels)), "a level's code")
 
 
 @_rules.register
 def _(axis: Axis) -> None:
+    require(axis.mapping in ("identity", "native", "table", "affine", "quantile"), "a map is unknown")
+    require((axis.knots is not None) == (axis.mapping in ("table", "affine")), "a map lacks its knots")
+    declared = axis.column.distribution is not None
+    require(declared or axis.mapping not in ("affine", "quantile"), "a map lacks its distribution")
     if axis.knots is not None:
         _shapes(axis, knots=(2, max(1, axis.knots.size // 2)))
 

@@ -32,6 +32,10 @@ def _time(text: str, fold: int) -> datetime.time:
     return datetime.time.fromisoformat(text).replace(fold=fold)
 
 
+def _zone(moment: datetime.datetime) -> str | None:
+    return getattr(moment.tzinfo, "key", getattr(moment.tzinfo, "zone", None))  # pandas 2 uses pytz's zones
+
+
 def _timestamp(text: str, zone: str | None) -> Any:
     return pd.Timestamp(text).tz_convert(zone) if zone else pd.Timestamp(text)
 
@@ -47,7 +51,7 @@ _SMALL: dict[str, tuple[type, Callable[[Any], Sequence[Any]], Callable[..., Any]
     "range": (range, lambda v: [v.start, v.stop, v.step], range),
     "bytes": (bytes, lambda v: [v.hex()], bytes.fromhex),
     "decimal": (Decimal, lambda v: [str(v)], Decimal),
-    "timestamp": (datetime.datetime, lambda v: [v.isoformat(), getattr(v.tzinfo, "key", None)], _timestamp),
+    "timestamp": (datetime.datetime, lambda v: [v.isoformat(), _zone(v)], _timestamp),
     "date": (datetime.date, lambda v: [v.isoformat()], datetime.date.fromisoformat),
     "time": (datetime.time, lambda v: [v.isoformat(), v.fold], _time),
     "duration": (datetime.timedelta, lambda v: [pd.Timedelta(v).to_timedelta64()], pd.Timedelta),
