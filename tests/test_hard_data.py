@@ -128,6 +128,11 @@ def test_constant_and_empty_columns_have_no_importance(model):
     )
 
 
+def test_an_empty_column_may_have_a_declared_distribution():
+    model = al.ANOVARegressor(distributions=stats.norm()).fit(X[["b"]].assign(empty=np.nan), y)
+    assert shapley(model).tolist() == pytest.approx([1, 0])
+
+
 def test_a_repeated_column_shares_its_effect(model):
     twice = clone(model).fit(X.assign(c=X["b"]), y)
     assert shapley(twice)["b"] == pytest.approx(shapley(twice)["c"])
@@ -207,6 +212,7 @@ def test_failed_runs_are_counted(bad):
     with pytest.raises(ValueError, match=r"y is NaN or infinite in 2 row\(s\), first in row 7"):
         al.ANOVARegressor().fit(X, failed)
     assert error(al.ANOVARegressor(**BY_HAND).fit(X, failed, np.isfinite(failed))) < 2 * NOISE
+    assert al.ANOVARegressor(**BY_HAND).fit(X, y).score(X, failed, np.isfinite(failed)) > 0.95
 
 
 def test_infinite_inputs_are_counted(model):

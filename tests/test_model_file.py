@@ -216,13 +216,16 @@ def test_inconsistent_contents_are_refused(path, edit, message):
 
 
 @pytest.mark.filterwarnings("ignore:Column")
-@settings(max_examples=300, deadline=None, derandomize=True, database=None)
+@settings(max_examples=400, deadline=None, derandomize=True, database=None)
 @given(st.data())
 def test_a_changed_document_gives_a_working_model_or_is_called_damaged(path, data):
     source = data.draw(st.sampled_from(FILES))
     document, buffers = read_archive(source)
-    owner, key = document["objects"], data.draw(st.integers(0, len(document["objects"]) - 1))
-    while isinstance(owner[key], list | dict) and owner[key] and data.draw(st.integers(0, 4)):
+    objects = document["objects"]
+    places = [(objects, position) for position in range(len(objects))]
+    fields = [(node[2], name) for node in objects if node[0] in ("record", "basis") for name in node[2]]
+    owner, key = data.draw(st.sampled_from(fields) | st.sampled_from(places))
+    while isinstance(owner[key], list | dict) and owner[key] and data.draw(st.booleans()):
         owner = owner[key]
         key = data.draw(st.sampled_from(list(owner) if isinstance(owner, dict) else range(len(owner))))
     owner[key] = data.draw(st.sampled_from([None, -1, 0, 10**12, "x", [], {"object": 0}]))

@@ -14,6 +14,7 @@ from sklearn.metrics import accuracy_score, mean_squared_error
 
 from ..arrays import Array, Floats
 from ..inputs.sources import Raw, raw_blocks
+from ..inputs.targets import encode_targets
 
 # %% ../../nbs/api/estimators/scoring.ipynb #cf1b9ecc
 def _by_block(
@@ -22,11 +23,12 @@ def _by_block(
     "Each block's share of the weight, and its `figures` as a column."
 
     def measure(raw: Raw) -> list[list[float]]:
-        return [[raw.w.sum(), *figures(raw.y, np.asarray(raw.X)[:, 0], raw.w)]] if raw.w.any() else []
+        y, predictions, w = (part[raw.w != 0] for part in (raw.y, np.asarray(raw.X)[:, 0], raw.w))
+        return [[w.sum(), *figures(y, predictions, w)]] if len(w) else []
 
     table = np.array(raw_blocks(predictions[:, None], y, weights).sum(measure))
     if not len(table):
-        raise ValueError("Every sample_weight is zero, so no row is left to score.")
+        raise ValueError("There is no row to score: X is empty, or every sample_weight is zero.")
     return table[:, 0] / table[:, 0].sum(), table[:, 1:].T
 
 
@@ -39,8 +41,9 @@ def blockwise_accuracy(predictions: Any, y: Any, weights: Any = None) -> float:
 
 # %% ../../nbs/api/estimators/scoring.ipynb #6d5b8051
 def _moments(y: Array, predictions: Array, w: Floats) -> list[float]:
+    y = encode_targets(y, None)
     error, mean = mean_squared_error(y, predictions, sample_weight=w), np.average(y, weights=w)
-    return [error, mean, np.average((y - mean) ** 2, weights=w)]
+    return [error, float(mean), np.average((y - mean) ** 2, weights=w)]
 
 
 def blockwise_r2(predictions: Any, y: Any, weights: Any = None) -> float:

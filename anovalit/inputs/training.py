@@ -94,10 +94,10 @@ def _completed(
         column = replace(column, bounds=(float(ends[0]), float(ends[1])))
     if column.kind == "category":
         return replace(column, marginal=replace(column.marginal, count=total))
+    if ends[0] > ends[1]:
+        return replace(column, distribution=None, marginal=Marginal(np.empty(0), np.empty(0), 1.0, total))
     if column.distribution is not None:
         return replace(column, marginal=Marginal.declared(column.distribution, missing))
-    if ends[0] > ends[1]:
-        return replace(column, marginal=Marginal(np.empty(0), np.empty(0), 1.0, total))
     present = ~np.isnan(values)
     lost = np.array([end for end in ends if end not in values])
     shape = Marginal.observed(

@@ -158,7 +158,7 @@ def _sampled(game: Game, players: Ints) -> Floats:
         gains = (np.diff(game.worth(players[order]), axis=0)[np.argsort(order)] for order in orders)
         return np.asarray(sum(gains) / len(orders))
 
-    forwards = qmc.Sobol(len(players), seed=0).random(ORDERS // 2).argsort(axis=1)
+    forwards = qmc.Sobol(len(players), rng=0).random(ORDERS // 2).argsort(axis=1)
     orders = np.stack([forwards, forwards[:, ::-1]], axis=1).reshape(ORDERS, -1)
     figures = shapley(game, orders[:ERROR_ORDERS])
     figures[:, : len(game.explained)] += shapley(game.without_errors(), orders) - figures[:, :1]
