@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = [
-    {"arrays", "threads", "kernels", "blocks", "atomic"},
+    {"arrays", "threads", "kernels", "deferred", "blocks", "atomic"},
     {"terms"},
     {"bases"},
     {"transforms"},

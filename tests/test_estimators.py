@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import GridSearchCV, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -19,6 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import anovalit as al
+from anovalit.deferred import Deferred
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.uniform(size=(300, 3)), columns=["dose", "age", "a:b"])
@@ -187,6 +189,19 @@ def test_an_interrupted_or_failed_refit_leaves_the_earlier_fit(model):
         twin.fit(other, y * np.nan)
     np.testing.assert_array_equal(twin.predict(X), model.predict(X))
     assert twin.feature_names_in_.tolist() == list(X)
+
+
+def test_a_deferred_posterior_is_that_of_the_rows_as_they_were_fitted(tmp_path):
+    values, target = al.datasets.friedman1().sample(3000, noise=1)
+    model = al.ANOVARegressor(basis="cos", order=2, bandwidths=(20, 6), alpha=1.0, smoothness=1)
+    new, expected = values[:5].copy(), clone(model).fit(values, target).predict_interval(values[:5])
+    saved, copied = clone(model).fit(values, target), model.fit(values, target)
+    assert isinstance(copied.fit_.uncertainty, Deferred) and isinstance(saved.fit_.uncertainty, Deferred)
+    values[:], target[:] = 0, 0
+    saved.save(tmp_path / "model.anovalit")
+    for twin in al.load(tmp_path / "model.anovalit"), pickle.loads(pickle.dumps(copied)):
+        assert not isinstance(twin.fit_.uncertainty, Deferred)
+        np.testing.assert_array_equal(twin.predict_interval(new), expected)
 
 
 def test_a_pickle_holds_no_rows_and_a_refit_no_earlier_summary():

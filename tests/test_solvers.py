@@ -253,9 +253,9 @@ def test_draws_and_leverage_of_least_squares():
     inverse = np.linalg.inv(A.T @ A + 2 * np.diag(np.r_[0, W[1:]] ** 2))
     leverage = np.einsum("ij,jk,ik->i", A, inverse, A)
     noise = np.sum((y - A @ found.coefficients) ** 2) / (len(y) - leverage.sum())
-    assert np.allclose(found.leverage(Batch(F, y, np.ones(len(y)))), leverage)
-    assert np.allclose((A @ found.draws).std(axis=1), np.sqrt(noise * leverage), rtol=0.2)
-    assert np.array_equal(found.draws, fit(F, y, 2, weights=W).draws)
+    assert np.allclose(found.posterior.leverage(Batch(F, y, np.ones(len(y)))), leverage)
+    assert np.allclose((A @ found.posterior.draws).std(axis=1), np.sqrt(noise * leverage), rtol=0.2)
+    assert np.array_equal(found.posterior.draws, fit(F, y, 2, weights=W).posterior.draws)
 
 
 def test_draws_without_a_matrix_cover_the_truth(monkeypatch):
@@ -264,9 +264,9 @@ def test_draws_without_a_matrix_cover_the_truth(monkeypatch):
     truth = rng.normal(size=F.shape[1])
     monkeypatch.setattr(F, "gram", None)
     found = fit(F, F @ truth + rng.normal(size=6000), 1e-3)
-    assert np.mean(np.abs(found.coefficients - truth) < 1.96 * found.draws.std(axis=1)) == pytest.approx(
-        0.95, abs=0.02
-    )
+    assert np.mean(
+        np.abs(found.coefficients - truth) < 1.96 * found.posterior.draws.std(axis=1)
+    ) == pytest.approx(0.95, abs=0.02)
 
 
 def test_draws_of_softmax_follow_laplace():
@@ -278,14 +278,17 @@ def test_draws_of_softmax_follow_laplace():
     hessian += np.diag(np.repeat(np.r_[0, np.full(24, 2 * 1e-3 * 600)], 3))
     centre = np.kron(np.eye(25), np.eye(3) - 1 / 3)
     expected = np.sqrt(np.diag(centre @ np.linalg.pinv(hessian) @ centre)).reshape(25, 3)
-    assert np.allclose(found.draws.std(axis=2), expected, rtol=0.2)
+    assert np.allclose(found.posterior.draws.std(axis=2), expected, rtol=0.2)
 
 
 def test_no_draws_where_there_is_no_posterior():
     F, _, y, _ = problem("logistic")
-    assert fit(F, y, 0.01, loss="squared_hinge").draws is None and fit(F, y, 1, penalty="l1").draws is None
+    assert (
+        fit(F, y, 0.01, loss="squared_hinge").posterior.draws is None
+        and fit(F, y, 1, penalty="l1").posterior.draws is None
+    )
     F, _, y, _ = problem(n=12)
-    assert fit(F, y, 0).draws is None
+    assert fit(F, y, 0).posterior.draws is None
 
 
 def test_far_more_coefficients_than_rows():

@@ -18,6 +18,7 @@ from sklearn.exceptions import NotFittedError
 
 from ..arrays import Array, Floats
 from ..atomic import FilePath
+from ..deferred import Deferred, resolve
 from .settings import axis_of, bases_of, labelled, positions_of, settings_of
 from ..expansion import Expansion, Names
 from ..inputs.axes import Axis, axes_nodes
@@ -29,7 +30,8 @@ from ..interpret.effects import centre, scores
 from ..interpret.result import Sensitivity
 from ..interpret.sensitivity import sensitivity
 from ..interpret.summary import Summary, summariser
-from ..learning.fit import Fit, fit_expansion
+from ..learning.fit import fit_expansion
+from ..learning.result import Fit
 from ..learning.settings import Settings
 from ..storage.models import save_model
 from ..terms import label as term_label
@@ -137,7 +139,7 @@ class ANOVAEstimator(BaseEstimator):
             for column, basis, source in zip(training.columns, bases, given)
         ]
         fit = _fit_with_alpha_as_given(training, axes, settings)
-        summary = summariser(fit, training.sample, None not in given, self.n_jobs)
+        summary = Deferred(summariser(fit, training.sample, None not in given, self.n_jobs))
         name = y.name if isinstance(getattr(y, "name", None), str) and not hasattr(y, "chunks") else None
         # One step, so that an error or Ctrl-C before it leaves the earlier fit whole.
         classes = {"classes_": training.classes} if classify else {}
@@ -154,15 +156,9 @@ class ANOVAEstimator(BaseEstimator):
     @property
     def summary_(self) -> Summary:
         "What explanations need to know of the training rows. It is made on first use."
-        self._fitted
-        summary: Summary | Callable[[], Summary] = vars(self)["summary_"]
-        if not isinstance(summary, Summary):
-            summary = self.__dict__["summary_"] = summary()
-        return summary
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A pickle or a copy gets the summary, never the rows behind it.
-        return dict(super().__getstate__(), **({"summary_": self.summary_} if "fit_" in vars(self) else {}))
+        resolve(self._fitted.uncertainty)  # now, since the summary holds BLAS to one thread
+        summary: Summary | Deferred[Summary] = vars(self)["summary_"]
+        return resolve(summary)
 
     def _map(self, function: Callable[[Floats], Array], X: Any, labels: Sequence[Name] | None = None) -> Any:
         "`function` of the nodes of the rows of `X`."

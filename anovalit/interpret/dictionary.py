@@ -17,7 +17,7 @@ from ..inputs.repeats import effective_rows, observations
 from .dependence import Dependence
 from .effects import centring_of, with_draws
 from .joint import Covariances
-from ..learning.fit import Fit
+from ..learning.result import Fit
 from ..measures import means_of
 from ..terms import Layout, runs
 from ..transforms.grouped import Plan

@@ -18,7 +18,7 @@ from scipy import special
 from ..arrays import Array, Floats
 from ..expansion import Expansion
 from ..inputs.axes import Axis, axes_nodes
-from ..learning.fit import Fit
+from ..learning.result import Fit
 from ..measures import means_of, own_gram
 from ..terms import Layout, Term
 

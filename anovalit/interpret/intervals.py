@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Array, Floats
 from .effects import centring_of, half_width
-from ..learning.fit import Fit
+from ..learning.result import Fit
 
 # %% ../../nbs/api/interpret/intervals.ipynb #d49ddfcb
 def from_errors(values: Floats, errors: Floats | None, level: float) -> Floats:

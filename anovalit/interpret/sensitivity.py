@@ -20,7 +20,7 @@ from .reach import check_declared, other_marginal
 from .result import Sensitivity
 from .sobol import player_indices, proportions, ranking, term_variances
 from .summary import Summary
-from ..learning.fit import Fit
+from ..learning.result import Fit
 from ..terms import label as term_label
 
 # %% ../../nbs/api/interpret/sensitivity.ipynb #14e78385

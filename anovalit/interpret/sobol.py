@@ -17,7 +17,7 @@ from ..inputs.axes import Axis
 from ..inputs.marginals import Marginal
 from .effects import centring_of, with_draws
 from .intervals import posterior_error
-from ..learning.fit import Fit
+from ..learning.result import Fit
 from ..measures import Decomposition, fibres, without_axis
 from ..terms import Layout, Term
 

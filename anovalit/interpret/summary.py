@@ -22,7 +22,7 @@ from .dependence import Dependence
 from .dictionary import covariances
 from .effects import centre
 from .joint import Covariances
-from ..learning.fit import Fit
+from ..learning.result import Fit
 from ..threads import serial_blas
 
 # %% ../../nbs/api/interpret/summary.ipynb #a457a227

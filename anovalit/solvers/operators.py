@@ -104,4 +104,4 @@ def lsqr(
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
     c = (scale * z).astype(batch.y.dtype)
     c[0] = level - (F @ c).mean()
-    return Solution(c, float(alpha), None, n_iter, None, None)
+    return Solution(c, float(alpha), None, n_iter)

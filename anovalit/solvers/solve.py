@@ -9,6 +9,7 @@ __all__ = ['LOSSES', 'SPARSE', 'RIDGE_TOL', 'SPARSE_TOL', 'MAX_ITER', 'MAX_ALPHA
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from numbers import Integral, Real
 
 import numpy as np
@@ -16,12 +17,13 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..arrays import Array, Floats, Ints
 from ..blocks import Blocks
+from ..deferred import Deferred
 from .conjugate import Map
 from .fista import Sparse
 from .losses import Logistic, Loss, Softmax, SquaredHinge, Squares
 from .penalties import L1, GroupLasso, Penalty
-from .posterior import Posterior, nearly_diagonal, posterior
-from .problem import Batch, Solution
+from .posterior import posterior
+from .problem import Batch, Posterior, Solution
 from .ridge import Ridge
 from .risk import Risk
 from .selection import SPECTRUM_LIMIT, Solver, cross_validate, leave_one_out
@@ -117,12 +119,9 @@ def solve(
             path, c = cross_validate(solver, solver_for, offsets)
         path = replace(path, alphas=path.alphas / unit)
         alpha = path.alphas[path.errors.argmin()]
-    strength, variances = unit * float(alpha), None
-    if isinstance(solver, Ridge) and preconditioner is None and risk.loss.quadratic:
-        if risk.matrix_cost > 0 and (path is None or risk.size > SPECTRUM_LIMIT):
-            variances = nearly_diagonal(solver, strength)
-        if variances is None and risk.matrix_cost < np.inf:
-            solver.factorise(strength, c)
+    strength, diagonalised = unit * float(alpha), path is not None and risk.size <= SPECTRUM_LIMIT
+    if isinstance(solver, Ridge) and risk.loss.quadratic and diagonalised and preconditioner is None:
+        solver.factorise(strength, c)  # the matrix is there already
 
     tol = tol or (RIDGE_TOL if penalty == "ridge" else SPARSE_TOL)
     found = solver.minimise(strength, c, tol, max_iter or MAX_ITER)
@@ -132,12 +131,17 @@ def solve(
             f"short of tol={tol:.1e}. Raise alpha, max_iter or tol, or lower the bandwidths."
         )
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    around = Posterior()
-    if isinstance(solver, Ridge) and preconditioner is None:
-        around = posterior(solver, strength, found.x, variances)
-    c, draws = found.x.copy(), around.draws
+
+    def balanced(values: Array) -> Array:
+        return values - values.mean(axis=1, keepdims=True) if loss != "squares" and c.ndim == 2 else values
+
+    def around(ridge: Ridge) -> Posterior:
+        known = posterior(ridge, strength, found.x, diagonalised)
+        return known if known.draws is None else replace(known, draws=balanced(known.draws))
+
+    c = found.x.copy()
     c[0] += level
-    if loss != "squares" and c.ndim == 2:
-        c -= c.mean(axis=1, keepdims=True)
-        draws = None if draws is None else draws - draws.mean(axis=1, keepdims=True)
-    return Solution(c, float(alpha), path, max(1, found.n_iter), draws, around.leverage)
+    later: Posterior | Deferred[Posterior] = Posterior()
+    if isinstance(solver, Ridge) and preconditioner is None:  # waiting would keep a factor in memory
+        later = around(solver) if solver.factor else Deferred(partial(around, solver))
+    return Solution(balanced(c), float(alpha), path, max(1, found.n_iter), later)

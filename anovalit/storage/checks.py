@@ -16,14 +16,15 @@ import numpy as np
 
 from ..arrays import Array, Floats, Ints
 from ..bases.tabulated import Tabulated
+from ..deferred import Deferred
 from ..expansion import Expansion
 from ..inputs.axes import Axis
 from ..inputs.columns import Column, Level
 from ..inputs.marginals import Marginal
 from ..interpret.joint import Covariances
 from ..interpret.summary import Summary
-from ..learning.fit import Fit
 from ..learning.noise import Noise
+from ..learning.result import Fit
 from ..solvers.problem import Path
 from ..terms import Layout, sort_terms
 from ..transforms.layouts import MAX_COEFFICIENTS
@@ -52,6 +53,8 @@ def _conforms(value: Any, hint: Any) -> bool:
         return any(_conforms(value, option) for option in get_args(hint))
     if get_origin(hint) is tuple:
         return isinstance(value, tuple) and all(_conforms(item, get_args(hint)[0]) for item in value)
+    if get_origin(hint) is Deferred:  # a file holds results only
+        return False
     if hint in _SCALARS or hint is NoneType or is_dataclass(hint):
         return isinstance(value, _SCALARS.get(hint, hint))
     return True
@@ -123,6 +126,10 @@ def _(marginal: Marginal) -> None:
 def _(column: Column) -> None:
     require(column.kind in ("number", "datetime", "category"), "a column is of an unknown kind")
     require(column.distribution is None or hasattr(column.distribution, "dist"), "a distribution is not one")
+    if column.distribution is not None:
+        points = column.marginal.points
+        inside = np.isclose(points, np.clip(points, *column.distribution.support()))
+        require(inside, "a column's values lie outside its distribution")
     require([isinstance(level, Level) for level in column.levels], "a level is neither text nor a number")
     if column.kind == "category":
         _within(column.marginal.points, 0, max(1, len(column.levels)), "a level's code")
@@ -158,7 +165,7 @@ def _(fit: Fit) -> None:
     )
     _shapes(fit, smoothness=expansion.layout.term_variables.shape)
     if fit.draws is not None:
-        _shapes(fit, draws=(*expansion.coefficients.shape, *fit.draws.shape[-1:]))
+        _shapes(fit.uncertainty, draws=(*expansion.coefficients.shape, *fit.draws.shape[-1:]))
     if fit.noise is not None:
         _within(fit.noise.inputs, 0, len(fit.axes), "an input of the noise")
         if (doubt := fit.noise.doubt) is not None:

@@ -19,6 +19,7 @@ from scipy import stats
 
 from ..arrays import Array
 from ..bases.base import Basis
+from ..deferred import resolve
 from .names import basis_class, describe_family, entry_name, family_of
 
 # %% ../../nbs/api/storage/codec.ipynb #1afb8d22
@@ -70,6 +71,7 @@ class _Encoder:
         self.seen: dict[int, tuple[int, Any]] = {}  # holds the value too, so that its id is not reused
 
     def value(self, value: Any) -> Any:
+        value = resolve(value)
         if value is None or type(value) in (bool, int, str) or type(value) is float and math.isfinite(value):
             return value
         if isinstance(value, list | pd.Index):

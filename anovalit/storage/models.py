@@ -19,8 +19,8 @@ from ..inputs.columns import Column
 from ..inputs.marginals import Marginal
 from ..interpret.joint import Covariances
 from ..interpret.summary import Summary
-from ..learning.fit import Fit
 from ..learning.noise import Noise
+from ..learning.result import Fit, Uncertainty
 from ..solvers.problem import Path
 from .archive import read_archive, reporting_damage, write_archive
 from .checks import check, require
@@ -39,6 +39,7 @@ RECORDS: dict[str, type] = {
     "noise": Noise,
     "path": Path,
     "summary": Summary,
+    "uncertainty": Uncertainty,
     "with_missing": WithMissing,
 }
 _SHARED: dict[str, Any] = {"fit_": Fit, "summary_": Summary, "target_name_": str | None}
