@@ -11,53 +11,51 @@ from functools import cached_property
 
 import numpy as np
 from scipy import linalg
-from scipy.linalg import blas, lapack
 
 from ..arrays import Floats, Ints
+from ..solvers.factors import Factor, inverse_root
 
 # %% ../../nbs/api/learning/posterior.ipynb #20df1297
 @dataclass(frozen=True, eq=False)
 class Factored:
     "A posterior with covariance $R R^\\top$, where $R$ is upper triangular."
 
-    root: Floats
-    log_determinant: float  # of the precision
+    factor: Factor
 
     @classmethod
     def of(cls, gram: Floats, noise: float, precision: Floats) -> "Factored":
         "The posterior whose precision is `gram / noise` plus the diagonal `precision`."
-        potrf, trtri = lapack.get_lapack_funcs(("potrf", "trtri"), [gram])
         for jitter in np.geomspace(16 * np.finfo(gram.dtype).eps, 1, 8):
             matrix = np.multiply(gram.T if gram.flags.c_contiguous else gram, float(1 / noise), order="F")
             np.fill_diagonal(matrix, matrix.diagonal() * (1 + jitter) + precision)
-            factor, failed = potrf(matrix, overwrite_a=True)
-            if not failed:
-                determinant = 2 * float(np.log(factor.diagonal(), dtype=float).sum())
-                return cls(trtri(factor, overwrite_c=True)[0], determinant)
+            if (root := inverse_root(matrix)) is not None:
+                return cls(Factor(root, triangular=True))
         raise linalg.LinAlgError(
             "The Gram matrix is not finite. Check the basis for overflow at these inputs."
         )
 
+    @property
+    def log_determinant(self) -> float:
+        "Of the precision."
+        return -2 * float(np.log(self.factor.root.diagonal(), dtype=float).sum())
+
     @cached_property
     def variances(self) -> Floats:
         "The diagonal of the covariance."
-        return np.asarray(np.einsum("ij,ij->i", self.root, self.root), float)
+        return np.asarray(np.einsum("ij,ij->i", self.factor.root, self.factor.root), float)
 
     def solve(self, b: Floats) -> Floats:
         "The covariance times `b`."
-        if b.ndim > 1:
-            return np.column_stack([self.solve(column) for column in b.T])
-        trmv = blas.get_blas_funcs("trmv", [self.root])
-        return np.asarray(trmv(self.root, trmv(self.root, b, trans=1)), float)
+        return self.factor(b)
 
     def covariance(self, which: Ints) -> Floats:
         "The covariance of some coefficients."
-        rows = self.root[which, which.min() :]
+        rows = self.factor.root[which, which.min() :]
         return np.asarray(rows @ rows.T, float)
 
     def colour(self, white: Floats) -> Floats:
         "Deviations from the mean, from a matrix of standard normal numbers."
-        return np.asarray(blas.get_blas_funcs("trmm", [self.root])(1.0, self.root, white), float)
+        return self.factor.times(white)
 
 # %% ../../nbs/api/learning/posterior.ipynb #db8f4030
 @dataclass(frozen=True, eq=False)

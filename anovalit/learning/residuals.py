@@ -18,7 +18,8 @@ from .evidence import Evidence, class_residuals
 from .noise import Noise
 from .posterior import Factored
 from .selection import choice_freedom
-from ..solvers.problem import Batch, product
+from ..solvers.factors import Factor
+from ..solvers.problem import Batch
 from ..threads import chunks
 from ..transforms.grouped import DENSE_ENTRIES, GroupedTransform
 
@@ -51,10 +52,10 @@ def leverages(model: Evidence, F: GroupedTransform, draws: Floats) -> Floats:
     (n, size), per_row = F.shape, model.freedom / model.batch.w.sum()
     if not isinstance(model.posterior, Factored):
         return np.full(n, per_row)
-    exact, dtype = n * size**2 < EXACT_WORK or per_row > CROWDED, model.posterior.root.dtype.type
-    root = model.posterior.root if exact else (draws / np.sqrt(draws.shape[1])).astype(dtype)
-    blocks = (product(F.dense(rows, dtype=dtype), root) for rows in chunks(n, DENSE_ENTRIES // size))
-    variances = np.concatenate([np.einsum("ij,ij->i", block, block) for block in blocks])
+    exact, dtype = n * size**2 < EXACT_WORK or per_row > CROWDED, model.posterior.factor.root.dtype.type
+    factor = model.posterior.factor if exact else Factor((draws / np.sqrt(draws.shape[1])).astype(dtype))
+    blocks = (F.dense(rows, dtype=dtype) for rows in chunks(n, DENSE_ENTRIES // size))
+    variances = np.concatenate([factor.norms(block) for block in blocks])
     found = np.asarray(variances * model.curvature[:n] / model.noise)
     return found if exact else np.minimum(found, ESTIMATED_LEVERAGE)
 
