@@ -46,6 +46,7 @@ def beside_peer(name, rows, d, bandwidths, penalty, alpha):
         "λ": alpha,
         "pyANOVAapprox": duration(seconds),
         "anovalit": duration(ours),
+        "with indices": duration(best_of(lambda: model.fit(X, y).sensitivity())),
         "ratio": seconds / ours,
         "its objective": f"{objective(F, c, y, penalty, alpha):.9g}",
         "ours": f"{objective(F, model.expansion_.coefficients, y, penalty, alpha):.9g}",

@@ -102,6 +102,7 @@ def fits(basis, dimension, rows, level):
         "rows": rows,
         "level": level,
         "anovalit": duration(ours),
+        "with indices": duration(best_of(lambda: fitted.fit(X, y).sensitivity())),
         "peer's set-up": duration(setup),
         "peer's solve": duration(solving),
         "ratio": (setup + solving) / ours,
@@ -129,6 +130,7 @@ def large_fit(alpha):
         "alpha": alpha,
         "coefficients": fitted.expansion_.layout.size,
         "fit": duration(seconds),
+        "then indices": duration(timed(fitted.sensitivity)[0]),
         "relative test error": float(np.linalg.norm(fitted.predict(X_new) - y_new) / np.linalg.norm(y_new)),
     }
 
