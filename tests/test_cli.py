@@ -84,6 +84,13 @@ def test_fit_tells_how_it_read_the_columns(run, table):
     assert "Read as numbers: dose\nRead as categories: plot\n" in run("fit runs.csv --target y")
 
 
+@pytest.mark.filterwarnings("ignore:y is far")
+def test_a_wild_target_is_named_by_its_row_in_the_file(run, table):
+    table.assign(y=table["y"].mask(table.index == 3, 9999)).to_csv("runs.csv", index=False)
+    assert "wild targets: 5\n" in run("fit runs.csv --target y --report report.html")
+    assert "look like typos: 1." in Path("report.html").read_text(encoding="utf-8")
+
+
 def test_classes_are_written_as_text(run, table):
     table.assign(y=np.where(table["y"] > 2, "=1+1", "low")).to_csv("runs.csv", index=False)
     assert run("fit runs.csv --target y --model model").startswith("Classification")

@@ -92,10 +92,13 @@ def _fit(arguments: argparse.Namespace) -> None:
     task = arguments.task or (
         "regression" if y.dtype.kind in "iuf" and y.nunique() != 2 else "classification"
     )
-    model = (al.ANOVARegressor() if task == "regression" else al.ANOVAClassifier()).fit(X, y)
+    model: Any = (al.ANOVARegressor() if task == "regression" else al.ANOVAClassifier()).fit(X, y)
     if arguments.model is not None:
         model.save(arguments.model)
     print(f"{task.capitalize()} of {y.name!r} on {X.shape[1]} inputs, from {len(X):,} rows.")
+    if task == "regression" and len(model.outliers_):
+        rows = ", ".join(map(str, X.index[model.outliers_]))
+        print(fill(f"Rows of the file left out for their wild targets: {rows}", LINE, max_lines=3))
     print(_reading(model), model.sensitivity(), sep="\n\n")
     if arguments.model is not None:
         print(f"\nWrote the model to {arguments.model}")

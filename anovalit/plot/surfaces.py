@@ -153,7 +153,7 @@ def interaction(
     surfaces = np.ma.masked_array(values, ~_occupied(model, grids)).reshape(-1, *values.shape[-2:])
     size = (5.6, 3.6) if len(surfaces) == 1 else (1.25 * WIDTH / len(surfaces), 3)
     axes = panels(ax, len(surfaces), size)
-    (_lines if _as_lines(across, up) else _colours)(axes, across, up, surfaces, effect_on(model, label, 32))
+    (_lines if _as_lines(across, up) else _colours)(axes, across, up, surfaces, effect_on(model, label, 36))
     for panel, point in zip(axes, product(*fixed.values())):
         notes = [
             f"{literal(title(columns[j].name), 18)} = {literal(describe(columns[j], v), 19)}"
