@@ -8,6 +8,11 @@ from sklearn.metrics import log_loss
 
 import anovalit as al
 from anovalit import datasets
+from anovalit.learning.evidence import Evidence
+from anovalit.learning.growth import Growth
+from anovalit.learning.prior import Prior
+from anovalit.solvers.problem import Batch
+from anovalit.terms import Layout, cross
 
 
 def test_friedman_terms_and_error():
@@ -196,3 +201,28 @@ def test_fit_and_intervals_hold_under_uneven_weights(weigh):
         low, high = model.predict_interval(X[300:]).T
         covered.append((low < y[300:]) & (y[300:] < high))
     assert 0.86 < np.mean(covered) < 0.94
+
+
+def test_an_input_of_a_kept_interaction_keeps_its_main_effect():
+    rng = np.random.default_rng(0)
+    X = rng.random((2000, 150))
+    y = 2 * np.cos(np.pi * X[:, 0]) * np.cos(np.pi * X[:, 1]) + 0.2 * rng.normal(size=2000)
+    prior = Prior([np.r_[0, -3 * np.log(np.arange(1, 20))]] * 150, np.ones(150, bool), np.ones(150))
+    prior.terms = {(0,): np.r_[-6.0, 1], (5,): np.r_[-6.0, 1], (0, 1): np.r_[0.0, 1, 1]}
+    evidence = Evidence(Batch(al.GroupedTransform(X, terms=[]), y, np.ones(2000)), prior, False, lambda: None)
+    evidence.take(Layout.of({term: cross((4,) * len(term)) for term in prior.terms}))
+    evidence.update()
+    Growth(range(150), order=2, rows=2000, weight=2000).prune(evidence, [*prior.terms])
+    assert set(prior.terms) == {(0,), (0, 1)}
+
+
+def test_a_trend_goes_on_through_a_long_tail():
+    shares = []
+    for seed in range(8):
+        rng = np.random.default_rng(seed)
+        X = np.c_[rng.exponential(size=500), rng.exponential(size=500)]
+        y = 0.4 * X[:, 0] + 3 * np.exp(-2.5 * X[:, 1]) + 1.5 * rng.normal(size=500)
+        far = np.sort(X[:, 0])[-5]
+        effect = al.ANOVARegressor().fit(X, y).shap_values(np.array([[far, 1.0]])).iloc[0, 0]
+        shares.append(effect / (0.4 * (far - X[:, 0].mean())))
+    assert np.mean(shares) == pytest.approx(1, abs=0.05)

@@ -84,7 +84,10 @@ class Growth:
 
     def prune(self, model: Evidence, ranked: Sequence[Term]) -> None:
         "Take the terms that did not earn their place out of the model's prior."
-        for term in self._weak(model, ranked, -np.inf):
+        weak = self._weak(model, ranked, -np.inf)
+        # With dependent inputs a pair can stand in for a main effect, which would then be shown as exactly 0.
+        parents = {(j,) for term in model.prior.terms if term not in weak for j in term}
+        for term in weak.keys() - parents:
             del model.prior.terms[term]
             self.dropped[term] += len(term) > 1
 
