@@ -30,7 +30,7 @@ from .result import Fit, Uncertainty
 from .schedule import learn
 from .search import Search
 from .settings import Settings
-from .smoothness import learnt_smoothness, sobolev_weights
+from .smoothness import capped, learnt_smoothness, sobolev_weights
 from ..solvers.posterior import DRAWS
 from ..solvers.problem import Batch, Solution
 from ..solvers.solve import solve
@@ -55,7 +55,13 @@ def _expansion(axes: Sequence[Axis], plan: Plan, coefficients: Floats) -> Expans
 def _smoothness(plan: Plan, settings: Settings, search: Search | None) -> Floats:
     given = np.array([*map(settings.smoothness_of, range(len(plan.bases))), 0], float)
     table = given[plan.layout.term_variables]
-    return np.where(np.isnan(table), learnt_smoothness(plan, search.model.prior), table) if search else table
+    if search is None:
+        return table
+    learnt, model = learnt_smoothness(plan, search.model.prior), search.model
+    if settings.alpha and settings.penalty == "ridge":
+        curvature = float(np.average(model.curvature, weights=model.batch.w)) / 2  # of a mean loss
+        learnt = capped(learnt, settings.alpha, curvature if model.logistic else search.weight)
+    return np.where(np.isnan(table), learnt, table)
 
 
 def _standardised(training: Training, settings: Settings) -> tuple[Training, float, float]:
