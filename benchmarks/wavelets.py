@@ -2,7 +2,7 @@
 
 The peer fills a sparse matrix value by value in Python, which limits its fits to a few thousand rows.
 For the transforms alone, that untimed set-up is given a vectorised wavelet; the matrix and its products
-are the peer's, threaded or not, whichever is faster.
+are the peer's. It is timed at its default, with threads, and without them, which is often faster.
 """
 
 from functools import partial
@@ -81,9 +81,15 @@ def transforms(basis, dimension, rows, level):
     np.testing.assert_allclose(round_trip(F, y), round_trip(P, y), atol=1e-12 * rows)
     ours, threaded = (best_of(partial(round_trip, operator, y), repeats=30) for operator in (F, P))
     P.parallel = False
-    theirs = min(threaded, best_of(partial(round_trip, P, y), repeats=30))
+    serial = best_of(partial(round_trip, P, y), repeats=30)
     shape = {"basis": basis, "d": dimension, "rows": rows, "level": level}
-    return shape | {"anovalit": duration(ours), "peer": duration(theirs), "ratio": theirs / ours}
+    return shape | {
+        "anovalit": duration(ours),
+        "peer": duration(threaded),
+        "ratio": threaded / ours,
+        "peer, parallel=False": duration(serial),
+        "that ratio": serial / ours,
+    }
 
 
 def fits(basis, dimension, rows, level):

@@ -153,7 +153,8 @@ class GroupedTransform(LinearOperator):
 
         def run(number: int) -> Any:
             share, rows = self._tasks[number]
-            lock, made = self._bound.setdefault((os.getpid(), number), (Lock(), []))
+            key = os.getpid(), number
+            lock, made = self._bound.get(key) or self._bound.setdefault(key, (Lock(), []))
             with lock:
                 if not made:
                     made.append(share.engine.bind(self.nodes[rows]))
@@ -179,6 +180,9 @@ class GroupedTransform(LinearOperator):
         def forward(binding: Binding, share: Share, rows: slice) -> Floats:
             own: Routes | None = tuple(tuple(routes[t]) for t in share.terms) if routes else None
             out = np.zeros((outputs, rows.stop - rows.start))
+            if share.adds_constant:
+                for target in own[0] if own else (0,):
+                    out[target] += c[0]
             binding.forward(c[share.coefficients], own, out)
             return out
 
@@ -199,10 +203,11 @@ class GroupedTransform(LinearOperator):
         if np.iscomplexobj(y):
             return self._rmatvec(y.real) + 1j * self._rmatvec(y.imag)
         y, total = np.asarray(y, float).ravel(), np.zeros(self.shape[1])
-        for (share, _), part in zip(
-            self._tasks, self._each(lambda binding, _, rows: binding.adjoint(y[rows]))
-        ):
+        parts = self._each(lambda binding, _, rows: binding.adjoint(y[rows]))
+        for (share, rows), part in zip(self._tasks, parts):
             total[share.coefficients] += part
+            if share.adds_constant:
+                total[0] += y[rows].sum()
         return total
 
     def _matmat(self, C: Array) -> Array:

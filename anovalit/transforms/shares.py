@@ -72,11 +72,13 @@ class Share(NamedTuple):
     terms: list[int]  # positions in the whole layout, the constant first
     coefficients: Ints | slice
     row_parts: int
+    adds_constant: bool = False  # it stands in for a direct engine that had no other term
 
 
 def _share(whole: Direct, kind: type[Engine], terms: Ints, row_parts: int) -> Share:
-    if kind is Direct and len(terms) == len(whole.layout.terms):
-        return Share(whole, terms.tolist(), slice(None), row_parts)
+    if len(terms) == len(whole.layout.terms):
+        engine = whole if kind is Direct else kind(whole.bases, whole.layout, whole.tol)
+        return Share(engine, terms.tolist(), slice(None), row_parts)
     keep = np.isin(whole.layout.owners, terms)
     engine = kind(whole.bases, whole.layout.subset(keep), whole.tol)
     return Share(engine, terms.tolist(), np.flatnonzero(keep), row_parts)
@@ -99,4 +101,6 @@ def divide(whole: Direct, engine: str, rows: int, threads: int) -> list[Share]:
             worth = int(np.clip(costs[terms].sum() // THREAD_COST, 1, min(threads, rows // 2 or 1)))
             groups = _balance(terms, costs[terms], worth) if kind.termwise else [terms]
             shares += [_share(whole, kind, np.union1d(0, group), worth // len(groups)) for group in groups]
+    if len(shares) > 1 and shares[0].terms == [0]:
+        return [shares[1]._replace(adds_constant=True), *shares[2:]]
     return shares

@@ -57,13 +57,15 @@ def _sweep(
 ) -> None:
     "Gather `points` into each term's row of `sums`, or into its only row; if `back`, scatter that row."
     m = starts.shape[1]
-    at, product = np.empty(m, np.uint32), np.empty(m)
+    flat, product = np.empty(m, np.uint32), np.empty(m)
     for g in range(len(heads)):
         offset, order, combinations, term = heads[g, 0], heads[g, 1], heads[g, 2], heads[g, 3]
-        for i in range(order):
+        at = starts[axes[g, order - 1, STARTS]]
+        for i in range(order - 1):
             own, stride = starts[axes[g, i, STARTS]], np.uint32(axes[g, i, STRIDE])
             for r in range(m):
-                at[r] = (at[r] if i else np.uint32(0)) + own[r] * stride
+                flat[r] = (flat[r] if i else at[r]) + own[r] * stride
+        at = flat if order > 1 else at
         last, width = axes[g, order - 1, VALUES], axes[g, order - 1, WIDTH]
         for combination in range(combinations):
             w, corner, rest = values[0], offset, combination
@@ -194,7 +196,9 @@ class _LocalBinding(Binding):
     def adjoint(self, y: Floats) -> Floats:
         points, c = np.zeros(self.scheme.stacks[-1].points.stop), np.zeros(self.layout.size)
         for rows, starts, values in self._kept_tables or self._fresh_tables():
-            _sweep(self.scheme.heads, self.scheme.axes, starts, values, points, np.array([y[rows]]), True)
+            _sweep(
+                self.scheme.heads, self.scheme.axes, starts, values, points, np.array(y[rows], ndmin=2), True
+            )
         for stack in self.scheme.stacks:
             c[stack.positions] = from_grids(stack.bands, points[stack.points])[stack.slots]
         return c
