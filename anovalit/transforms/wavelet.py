@@ -25,30 +25,36 @@ from .engine import Binding, Engine, Routes
 from .grids import Band, Grid, cut, from_grids, grid_cost, to_grids
 
 # %% ../../nbs/api/transforms/wavelet.ipynb #048879ce
-BLOCK = 2048  # rows per table: enough to pay for loading a grid into the cache
+BLOCK = 4096  # rows per table: enough to pay for loading a grid into the cache
 STARTS, VALUES, WIDTH, STRIDE = range(4)  # what describes an axis of a grid; the first two are table rows
 
 
 @kernel
-def _touch(
-    grid: Floats, at: Ints, w: Floats, a: Floats, b: Floats, two: bool, sums: Floats, back: bool
-) -> None:
-    after = grid[1:]
-    if back and two:
+def _touch(grid: Floats, at: Ints, w: Floats, V: Floats, sums: Floats, back: bool) -> None:
+    "Gather or scatter one, two or four neighbouring points, with the values `V` and the weights `w`."
+    g1, g2, g3 = grid[1:], grid[2:], grid[3:]
+    if back and len(V) == 4:
         for r in range(len(at)):
             k, s = at[r], sums[r] * w[r]
-            first, second = s * a[r], s * b[r]
-            grid[k] += first
-            after[k] += second
+            a, b, c, d = s * V[0, r], s * V[1, r], s * V[2, r], s * V[3, r]
+            grid[k], g1[k], g2[k], g3[k] = grid[k] + a, g1[k] + b, g2[k] + c, g3[k] + d
+    elif back and len(V) == 2:
+        for r in range(len(at)):
+            k, s = at[r], sums[r] * w[r]
+            grid[k], g1[k] = grid[k] + s * V[0, r], g1[k] + s * V[1, r]
     elif back:
         for r in range(len(at)):
-            grid[at[r]] += sums[r] * w[r] * a[r]
-    elif two:
+            grid[at[r]] += sums[r] * w[r] * V[0, r]
+    elif len(V) == 4:
         for r in range(len(at)):
-            sums[r] += w[r] * (a[r] * grid[at[r]] + b[r] * after[at[r]])
+            k = at[r]
+            sums[r] += w[r] * (V[0, r] * grid[k] + V[1, r] * g1[k] + V[2, r] * g2[k] + V[3, r] * g3[k])
+    elif len(V) == 2:
+        for r in range(len(at)):
+            sums[r] += w[r] * (V[0, r] * grid[at[r]] + V[1, r] * g1[at[r]])
     else:
         for r in range(len(at)):
-            sums[r] += w[r] * a[r] * grid[at[r]]
+            sums[r] += w[r] * V[0, r] * grid[at[r]]
 
 
 @kernel
@@ -75,9 +81,11 @@ def _sweep(
                 for r in range(m if i else 0):
                     product[r] = (product[r] if i > 1 else w[r]) * factor[r]
                 w = product if i else factor
-            for k in range(0, width, 2):
-                a, b = values[last + k], values[last + min(k + 1, width - 1)]
-                _touch(points[corner + k :], at, w, a, b, k + 1 < width, sums[min(term, len(sums) - 1)], back)
+            k, own_sums = 0, sums[min(term, len(sums) - 1)]
+            while k < width:
+                run = 4 if width - k >= 4 else min(width - k, 2)
+                _touch(points[corner + k :], at, w, values[last + k : last + k + run], own_sums, back)
+                k += run
 
 # %% ../../nbs/api/transforms/wavelet.ipynb #dc25bb95
 class _Stack(NamedTuple):
@@ -181,15 +189,15 @@ class _LocalBinding(Binding):
         return list(self._fresh_tables()) if self.scheme.height * len(self.nodes) <= KEPT_SEEDS else None
 
     def forward(self, c: Floats, routes: Routes | None, out: Floats) -> None:
-        points, routes = np.empty(self.scheme.stacks[-1].points.stop), routes or ((0,),)
+        points = np.empty(self.scheme.stacks[-1].points.stop)
         for stack in self.scheme.stacks:
             stacked = np.zeros(stack.size)
             stacked[stack.slots] = c[stack.positions]
             points[stack.points] = to_grids(stack.bands, stacked)
         for rows, starts, values in self._kept_tables or self._fresh_tables():
-            sums = np.zeros((len(routes), starts.shape[1]))
+            sums = np.zeros((len(routes), starts.shape[1])) if routes else out[0, rows].reshape(1, -1)
             _sweep(self.scheme.heads, self.scheme.axes, starts, values, points, sums, False)
-            for route, part in zip(routes, sums):
+            for route, part in zip(routes or (), sums):
                 for target in route:
                     out[target, rows] += part
 
