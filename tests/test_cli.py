@@ -91,6 +91,12 @@ def test_a_wild_target_is_named_by_its_row_in_the_file(run, table):
     assert "look like typos: 1." in Path("report.html").read_text(encoding="utf-8")
 
 
+def test_a_wild_target_is_not_also_numbered_from_zero(run, table, capsys):
+    table.assign(y=table["y"].mask(table.index == 3, 9999)).to_csv("runs.csv", index=False)
+    assert main(["fit", "runs.csv", "--target", "y"]) == 0
+    assert not capsys.readouterr().err
+
+
 def test_classes_are_written_as_text(run, table):
     table.assign(y=np.where(table["y"] > 2, "=1+1", "low")).to_csv("runs.csv", index=False)
     assert run("fit runs.csv --target y --model model").startswith("Classification")

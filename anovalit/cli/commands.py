@@ -92,6 +92,9 @@ def _fit(arguments: argparse.Namespace) -> None:
     task = arguments.task or (
         "regression" if y.dtype.kind in "iuf" and y.nunique() != 2 else "classification"
     )
+    warnings.filterwarnings(
+        "ignore", "y is far from"
+    )  # those rows are named below, by their place in the file
     model: Any = (al.ANOVARegressor() if task == "regression" else al.ANOVAClassifier()).fit(X, y)
     if arguments.model is not None:
         model.save(arguments.model)
