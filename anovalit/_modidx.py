@@ -1020,6 +1020,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                             'anovalit/learning/settings.py'),
                                             'anovalit.learning.settings.Settings.learns_prior': ( 'api/learning/settings.html#settings.learns_prior',
                                                                                                   'anovalit/learning/settings.py'),
+                                            'anovalit.learning.settings.Settings.refuse_hopeless': ( 'api/learning/settings.html#settings.refuse_hopeless',
+                                                                                                     'anovalit/learning/settings.py'),
                                             'anovalit.learning.settings.Settings.smoothness_of': ( 'api/learning/settings.html#settings.smoothness_of',
                                                                                                    'anovalit/learning/settings.py')},
             'anovalit.learning.smoothness': { 'anovalit.learning.smoothness.capped': ( 'api/learning/smoothness.html#capped',

@@ -123,7 +123,7 @@ def test_an_unfitted_model_says_so():
 
 
 def test_an_impossible_size_is_refused_before_it_is_allocated():
-    wide = rng.uniform(size=(100, 50))
+    wide = np.broadcast_to(rng.uniform(size=50), (2_000_000, 50))
     tracemalloc.start()
     try:
         with pytest.raises(ValueError, match=r"needs [\d,]+ coefficients.*Lower the order"):

@@ -132,6 +132,7 @@ class ANOVAEstimator(BaseEstimator):
         table = as_table(X)
         names = names_of(table)
         settings, bases = settings_of(self.get_params(deep=False), loss, names), bases_of(self.basis, names)
+        settings.refuse_hopeless(bases)
         given = per_column(self.distributions, names, "distributions")
         training = read_training(table, y, sample_weight, given, classify, labelled(bases))
         axes = [

@@ -8,13 +8,15 @@ __all__ = ['Settings']
 # %% ../../nbs/api/learning/settings.ipynb #4a803cd3
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import comb
 from typing import Any
 
 import numpy as np
 
 from ..bases.base import Basis
+from ..bases.cosine import Cosine
 from ..terms import Layout, Term
-from ..transforms.layouts import build_layout
+from ..transforms.layouts import MAX_TERMS, build_layout
 
 # %% ../../nbs/api/learning/settings.ipynb #6daf1cf6
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class Settings:
     def layout(self, bases: Sequence[Basis]) -> Layout:
         "The layout that is given."
         return build_layout(bases, self.order, self.terms, self.bandwidths, self.max_coefficients)
+
+    def refuse_hopeless(self, bases: Sequence[Basis | None]) -> None:
+        "Refuse more terms than any data allow, before a row is read. An open basis counts as an endless one."
+        every = self.fixes_layout and self.terms is None and not isinstance(self.bandwidths, Mapping)
+        orders = range(1, min(self.order or 0, len(bases)) + 1)
+        if every and sum(comb(len(bases), order) for order in orders) > MAX_TERMS:
+            self.layout([basis or Cosine() for basis in bases])
 
     @property
     def learns_prior(self) -> bool:
