@@ -216,6 +216,20 @@ def test_an_input_of_a_kept_interaction_keeps_its_main_effect():
     assert set(prior.terms) == {(0,), (0, 1)}
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [lambda rng, n: rng.lognormal(0, 2, n), lambda rng, n: -rng.pareto(1.5, n), lambda rng, n: rng.standard_t(2, n)],
+    ids=["log-normal", "Pareto, to the left", "both sides"],
+)
+def test_a_line_is_followed_to_the_end_of_a_heavy_tail(draw):
+    rng = np.random.default_rng(0)
+    X = np.c_[draw(rng, 6000), rng.random(6000)]
+    signal = X[:, 0] + X[:, 1]
+    model = al.ANOVARegressor().fit(X[:2000], signal[:2000] + 0.3 * rng.normal(size=2000))
+    inside = (X[:2000, 0].min() <= X[:, 0]) & (X[:, 0] <= X[:2000, 0].max())
+    assert not len(model.outliers_) and np.abs(model.predict(X) - signal)[inside].max() < 1
+
+
 def test_a_trend_goes_on_through_a_long_tail():
     shares = []
     for seed in range(8):
