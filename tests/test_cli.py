@@ -88,7 +88,8 @@ def test_fit_tells_how_it_read_the_columns(run, table):
 def test_a_wild_target_is_named_by_its_row_in_the_file(run, table):
     table.assign(y=table["y"].mask(table.index == 3, 9999)).to_csv("runs.csv", index=False)
     assert "wild targets: 5\n" in run("fit runs.csv --target y --report report.html")
-    assert "look like typos: 1." in Path("report.html").read_text(encoding="utf-8")
+    assert "left out 1 row(s)" in Path("report.html").read_text(encoding="utf-8")
+    assert "left out" not in run("fit runs.csv --target y --outliers keep")
 
 
 def test_a_wild_target_is_not_also_numbered_from_zero(run, table, capsys):

@@ -86,6 +86,12 @@ def test_missing_only_at_predict_is_neutral(model, name):
     assert np.isfinite(model.predict_interval(holed)).all()
 
 
+@pytest.mark.parametrize("far", [-1e6, 1e300])
+def test_an_interval_far_outside_is_wide_and_finite(model, far):
+    usual, wide = (np.ptp(model.predict_interval(rows), axis=1) for rows in (X_NEW, X_NEW.assign(a=far)))
+    assert np.isfinite(wide).all() and (wide > usual).all()
+
+
 def test_an_unseen_level_is_neutral_and_named(model):
     with pytest.warns(UserWarning, match="Column 'site' .* 'z'") as caught:
         predictions = model.predict(X_NEW.assign(site="z"))

@@ -9,9 +9,10 @@ from scipy import stats
 
 import anovalit as al
 from anovalit import datasets
+from anovalit.interpret.bands import effect
 from anovalit.interpret.dependence import Dependence
-from anovalit.interpret.effects import effect
 from benchmarks.indices import borehole_indices, gaussian_indices
+from benchmarks.intervals import INPUTS, SHAPES, band_hits
 
 SHARES = ["first_order", "total", "shapley"]
 PAIRS = {"basis": "legendre", "order": 2, "bandwidths": (5, 3)}
@@ -310,6 +311,11 @@ def test_an_effect_follows_the_order_of_its_inputs(product_model):
     np.testing.assert_allclose(values, np.outer(across, up), atol=0.08)
     np.testing.assert_allclose(values.T, effect(product_model.fit_, (1, 2), [up, across], None)[0])
     assert (low < values).all() and (values < high).all()
+
+
+def test_bands_hold_the_true_effect_on_few_rows():
+    hits = [band_hits(INPUTS[seed % 3], SHAPES[seed % 4], 100, 0.5, seed)[0] for seed in range(48)]
+    assert 0.92 < np.mean(hits) < 0.99
 
 
 def test_replicated_runs_are_not_taken_for_dependence():

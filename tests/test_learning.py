@@ -1,6 +1,7 @@
 """What the automatic fit must find, and what it must leave as it was set."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import special, stats
 from sklearn.datasets import load_breast_cancer, load_diabetes
@@ -218,7 +219,11 @@ def test_an_input_of_a_kept_interaction_keeps_its_main_effect():
 
 @pytest.mark.parametrize(
     "draw",
-    [lambda rng, n: rng.lognormal(0, 2, n), lambda rng, n: -rng.pareto(1.5, n), lambda rng, n: rng.standard_t(2, n)],
+    [
+        lambda rng, n: rng.lognormal(0, 2, n),
+        lambda rng, n: -rng.pareto(1.5, n),
+        lambda rng, n: rng.standard_t(2, n),
+    ],
     ids=["log-normal", "Pareto, to the left", "both sides"],
 )
 def test_a_line_is_followed_to_the_end_of_a_heavy_tail(draw):
@@ -228,6 +233,24 @@ def test_a_line_is_followed_to_the_end_of_a_heavy_tail(draw):
     model = al.ANOVARegressor().fit(X[:2000], signal[:2000] + 0.3 * rng.normal(size=2000))
     inside = (X[:2000, 0].min() <= X[:, 0]) & (X[:, 0] <= X[:2000, 0].max())
     assert not len(model.outliers_) and np.abs(model.predict(X) - signal)[inside].max() < 1
+
+
+@pytest.mark.filterwarnings("ignore:Column 'site' holds")
+@pytest.mark.parametrize("kind", ["new level", "missing", "later", "earlier"])
+def test_intervals_hold_on_rows_of_a_new_kind(kind):
+    rng = np.random.default_rng(0)
+    sites, effects = rng.integers(30, size=2000), rng.normal(size=2000)
+    day, old = rng.random(2000), np.arange(2000) < 1000
+    if kind == "new level":
+        sites = np.where(old, sites, np.arange(2000))
+    day += ~old * {"later": 1, "earlier": -1}.get(kind, 0)
+    y = effects[sites] + 3 * day + 0.2 * rng.normal(size=2000)
+    X = pd.DataFrame(
+        {"site": [f"s{k}" for k in sites], "day": np.where(old | (kind != "missing"), day, np.nan)}
+    )
+    low, high = al.ANOVARegressor().fit(X[old], y[old]).predict_interval(X).T
+    assert ((low < y) & (y < high))[~old].mean() > 0.85
+    assert np.mean((high - low)[old]) < 0.8 and np.mean(high - low) < 3
 
 
 def test_a_trend_goes_on_through_a_long_tail():

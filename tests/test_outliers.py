@@ -43,6 +43,7 @@ def test_the_other_rows_fit_is_unchanged(y, faults):
         model = al.ANOVARegressor().fit(X, spoilt(y, faults))
     clean = al.ANOVARegressor().fit(np.delete(X, list(faults), 0), np.delete(y, list(faults)))
     assert model.outliers_.tolist() == list(faults)
+    assert f"left out {len(faults)} row(s)" in model.sensitivity().description
     assert np.std(model.predict(X_NEW) - clean.predict(X_NEW)) < 0.1 * np.std(y - SIGNAL)
     found, expected = (m.sensitivity().variables.total.sort_index() for m in (model, clean))
     np.testing.assert_allclose(found, expected, atol=0.02)
@@ -55,6 +56,7 @@ HONEST = {
     "rare events": lambda rng: 1.0 * (rng.random(600) < 0.005),
     "zero-inflated": lambda rng: (rng.random(600) < 0.01) * rng.lognormal(8, 1, 600),
     "peak": lambda rng: Y + 1000 * np.exp(-(((X[:, :2] - rng.random(2)) / 0.04) ** 2).sum(axis=1)),
+    "two at the end of a range": lambda rng: Y + rng.uniform(50, 200, 600) * (X[:, 3] > np.sort(X[:, 3])[-3]),
     "spike": lambda rng: Y + 1000 * np.isin(X[:, 3], np.roll(np.sort(X[:, 3]), rng.integers(500))[-4:]),
 }
 
@@ -86,10 +88,13 @@ def test_order_units_and_weights_do_not_matter():
     np.testing.assert_allclose(weighted.predict(X_NEW), repeated.predict(X_NEW))
 
 
-def test_a_given_objective_keeps_every_row():
+@pytest.mark.parametrize(
+    "settings", [{"order": 1, "bandwidths": (5,), "alpha": 1.0, "smoothness": 0}, {"outliers": "keep"}]
+)
+def test_every_row_is_kept_on_request_or_for_a_given_objective(settings):
     y = spoilt(Y, {7: 1e4})
     with warnings.catch_warnings(action="error"):
-        model = al.ANOVARegressor(order=1, bandwidths=(5,), alpha=1.0, smoothness=0).fit(X, y)
+        model = al.ANOVARegressor(**settings).fit(X, y)
     assert model.predict(X).mean() == pytest.approx(y.mean())
 
 

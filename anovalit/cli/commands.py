@@ -26,6 +26,7 @@ from sklearn.base import is_classifier
 import anovalit as al
 from ..atomic import replacing
 from .tables import CsvOptions, read_table, write_table
+from ..estimators.settings import OUTLIERS
 
 # %% ../../nbs/api/cli/commands.ipynb #b6742795
 def _check_outputs(inputs: Sequence[Path], *destinations: Path | None) -> None:
@@ -92,16 +93,18 @@ def _fit(arguments: argparse.Namespace) -> None:
     task = arguments.task or (
         "regression" if y.dtype.kind in "iuf" and y.nunique() != 2 else "classification"
     )
-    warnings.filterwarnings(
-        "ignore", "y is far from"
-    )  # those rows are named below, by their place in the file
-    model: Any = (al.ANOVARegressor() if task == "regression" else al.ANOVAClassifier()).fit(X, y)
+    warnings.filterwarnings("ignore", "y is far from")  # those rows are named below, as the file counts them
+    model: Any = (
+        al.ANOVARegressor(outliers=arguments.outliers) if task == "regression" else al.ANOVAClassifier()
+    )
+    model.fit(X, y)
     if arguments.model is not None:
         model.save(arguments.model)
     print(f"{task.capitalize()} of {y.name!r} on {X.shape[1]} inputs, from {len(X):,} rows.")
     if task == "regression" and len(model.outliers_):
         rows = ", ".join(map(str, X.index[model.outliers_]))
         print(fill(f"Rows of the file left out for their wild targets: {rows}", LINE, max_lines=3))
+        print("If they are right, pass --outliers keep.")
     print(_reading(model), model.sensitivity(), sep="\n\n")
     if arguments.model is not None:
         print(f"\nWrote the model to {arguments.model}")
@@ -181,6 +184,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--task", choices=["regression", "classification"], help="(default: from the target)")
     fit.add_argument("--drop", **columns, help="leave a column out; may be repeated")
     fit.add_argument("--text", **columns, help="take a column's cells as categories; may be repeated")
+    fit.add_argument("--outliers", choices=OUTLIERS, default="auto", help="(auto: leave out wild targets)")
     fit.add_argument("--model", type=Path, metavar="FILE", help="save the model")
     for command in demo, fit:
         command.add_argument("--report", type=Path, metavar="FILE", help="write an HTML report")

@@ -67,6 +67,9 @@ class ANOVAEstimator(BaseEstimator):
         The strength of the penalty.
     smoothness : "auto", a Sobolev index, or a list or dict of them by column
         0 penalises all functions alike.
+    outliers : "auto" or "keep"
+        For the regressor. While `penalty`, `alpha` and `smoothness` are at their defaults, "auto" leaves out
+        rows whose targets look like typos, and lists them in `outliers_`.
     max_coefficients : int, optional
         A limit on the size of the expansion.
     tol, max_iter : optional
@@ -108,6 +111,7 @@ class ANOVAEstimator(BaseEstimator):
         penalty: str = "ridge",
         alpha: float | str = "auto",
         smoothness: Any = "auto",
+        outliers: str = "auto",
         max_coefficients: int | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
@@ -117,7 +121,7 @@ class ANOVAEstimator(BaseEstimator):
     ) -> None:
         self.order, self.terms, self.basis, self.bandwidths = order, terms, basis, bandwidths
         self.distributions, self.penalty = distributions, penalty
-        self.alpha, self.smoothness = alpha, smoothness
+        self.alpha, self.smoothness, self.outliers = alpha, smoothness, outliers
         self.max_coefficients, self.tol, self.max_iter = max_coefficients, tol, max_iter
         self.n_jobs, self.verbose, self.random_state = n_jobs, verbose, random_state
 
@@ -163,15 +167,13 @@ class ANOVAEstimator(BaseEstimator):
 
     def _map(self, function: Callable[[Floats], Array], X: Any, labels: Sequence[Name] | None = None) -> Any:
         "`function` of the nodes of the rows of `X`."
-        axes, threads = self._fitted.axes, thread_count(self.n_jobs)
-        return map_rows(
-            lambda values: function(axes_nodes(axes, values)),
-            X,
-            self.columns_,
-            labels,
-            threads,
-            type(self).__name__,
-        )
+        axes = self._fitted.axes
+        return self._map_values(lambda values: function(axes_nodes(axes, values)), X, labels)
+
+    def _map_values(
+        self, function: Callable[[Floats], Array], X: Any, labels: Sequence[Name] | None = None
+    ) -> Any:
+        return map_rows(function, X, self.columns_, labels, thread_count(self.n_jobs), type(self).__name__)
 
     def _scores(self) -> Callable[[Floats], Array]:
         return partial(scores, self._fitted, n_jobs=self.n_jobs)

@@ -6,14 +6,17 @@
 __all__ = ['ANOVARegressor']
 
 # %% ../../nbs/api/estimators/regressor.ipynb #3894d99c
+from functools import partial
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
 from ..arrays import Ints
+from ..deferred import resolve
 from .base import ANOVAEstimator
 from .scoring import blockwise_r2
 from ..interpret.effects import check_level
+from ..interpret.novelty import prediction_intervals
 
 # %% ../../nbs/api/estimators/regressor.ipynb #74702b23
 class ANOVARegressor(RegressorMixin, ANOVAEstimator):
@@ -34,9 +37,8 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
     def predict_interval(self, X: Any, level: float = 0.9) -> Any:
         "An (n, 2) array of intervals, each of which holds a new observation with probability `level`."
         check_level(level)
-        noise, predict = self._fitted.noise, self._scores()
-        assert noise is not None
-        return self._map(lambda nodes: noise.interval(nodes, predict(nodes), level), X)
+        resolve(self._fitted.uncertainty)  # once, and not in every thread or worker
+        return self._map_values(partial(prediction_intervals, self._fitted, level, self.n_jobs), X)
 
     @property
     def outliers_(self) -> Ints:

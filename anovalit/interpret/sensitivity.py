@@ -85,6 +85,11 @@ def _meaning(fit: Fit, summary: Summary, independent: bool, changed: bool, const
     return f"{kind}, each distributed {source}.{warning}"
 
 
+def _left_out(fit: Fit) -> str:
+    count = len(fit.outliers)
+    return f" The fit left out {count:,} row(s) whose target looks like a typo." if count else ""
+
+
 def sensitivity(
     fit: Fit,
     summary: Summary,
@@ -152,5 +157,6 @@ def sensitivity(
         unexplained=float(fit.unexplained),
         independent=bool(independent),
         level=level if variances.shape[1] > 1 else None,
-        meaning=_meaning(fit, summary, bool(independent), bool(distributions), bool(constant)),
+        meaning=_meaning(fit, summary, bool(independent), bool(distributions), bool(constant))
+        + _left_out(fit),
     )

@@ -200,16 +200,15 @@ def _fit_tame(
 
 def fit_expansion(training: Training, axes: Sequence[Axis | None], settings: Settings) -> Fit:
     "Fit the training set. An axis that is `None` gets its basis from the search."
-    way = (
-        _fit_given if not settings.learns_prior else _fit_tame if settings.loss == "squares" else _fit_learnt
-    )
+    tame = settings.loss == "squares" and not settings.keep_outliers
+    way = _fit_given if not settings.learns_prior else _fit_tame if tame else _fit_learnt
     with progress(settings.verbose) as tick:
         fit = way(training, axes, settings, tick)
     if len(fit.outliers):
         warnings.warn(
             f"y is far from what all other rows suggest in {len(fit.outliers)} row(s), first in row "
             f"{fit.outliers[0]} (counted from 0). They are left out as typos or sentinels, and outliers_ "
-            "lists them. If they are right, fit log y, or set alpha or smoothness, which keeps all rows.",
+            "lists them. If they are right, pass outliers='keep'.",
             stacklevel=5,
         )
     return fit

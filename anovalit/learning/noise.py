@@ -99,13 +99,12 @@ class Noise:
                 column[np.isnan(column)] = basis.measure.median()
         return np.asarray(size * np.sqrt(1 + (self.doubt(filled) ** 2).mean(axis=1)))
 
-    def interval(self, nodes: Floats, predictions: Floats, level: float) -> Floats:
-        "For each row, the bounds between which a new observation falls with probability `level`."
+    def margins(self, nodes: Floats, predictions: Floats, level: float) -> Floats:
+        "How far below and above each prediction a new observation stays, with probability `level`."
         tail, n = (1 - level) / 2, self.count
         share = max(0.0, (tail * (n + 1) - 1) / max(n - 1, 1))
         ends = np.interp([share, 1 - share], LEVELS, self.quantiles)
         if tail * (n + 1) < 1:
             student = stats.t(max(1, min(n - 1, TAIL_FREEDOM)))
             ends = np.array([-1, 1]) * np.abs(ends).max() * student.isf(tail) / student.isf(1 / (n + 2))
-        ends = np.array([min(ends[0], 0), max(ends[1], 0)])
-        return np.asarray(predictions[:, None] + self.scale(nodes, predictions)[:, None] * ends)
+        return np.outer(self.scale(nodes, predictions), np.maximum(ends * [-1, 1], 0))

@@ -30,6 +30,7 @@ class Settings:
     bandwidths: Any = None
     alpha: float | None = None
     smoothness: Any = None  # one number, or a number or None for each column
+    keep_outliers: bool = False
     max_coefficients: int | None = None
     tol: float | None = None
     max_iter: int | None = None

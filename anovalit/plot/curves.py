@@ -12,7 +12,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..arrays import Array, Floats
-from ..interpret.effects import effect
+from ..interpret.bands import effect
 from .models import CONSTANT, Model, acting_terms, effect_on, leading, positions, ranked_inputs
 from .scales import LINE_LENGTH, Scale
 from .style import BLUE, GREY, PALE, WIDTH, Target, notice, panels, title, value_ticks

@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, Normalize
 
 from ..arrays import Array, Floats
-from ..interpret.effects import effect
+from ..interpret.bands import effect
 from .models import Model, acting_terms, effect_on, positions, ranked_terms
 from .scales import LEVEL_LENGTH, Scale, describe, typical
 from anovalit.plot.style import (

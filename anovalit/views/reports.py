@@ -214,8 +214,6 @@ def _sections(model: Model, indices: Sensitivity, level: float, label: Hashable 
             yield _Section("Other classes", text)
         yield _terms(indices)
     text = "What the model was fitted on. Beyond these ranges it has no evidence."
-    if len(wild := getattr(model, "outliers_", ())):
-        text += f" Rows that were left out because their targets look like typos: {len(wild):,}."
     yield _Section("The inputs", text, table=pd.DataFrame(map(_input, model.columns_)))
 
 
