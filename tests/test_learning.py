@@ -253,6 +253,21 @@ def test_intervals_hold_on_rows_of_a_new_kind(kind):
     assert np.mean((high - low)[old]) < 0.8 and np.mean(high - low) < 3
 
 
+def test_a_triple_is_found_without_its_subsets():
+    rng = np.random.default_rng(0)
+    X = rng.choice([-1.0, 1.0], (300, 8))
+    model = al.ANOVARegressor().fit(X, X[:, 2:5].prod(axis=1) + 0.3 * rng.normal(size=300))
+    assert model.active_set(0.01) == [(2, 3, 4)]
+
+
+def test_the_small_difference_of_two_large_inputs_is_found():
+    rng = np.random.default_rng(0)
+    start, length = rng.uniform(0, 730, 1300), rng.uniform(0, 5, 1300)
+    X = np.c_[start, start + length, rng.random(1300)]
+    model = al.ANOVARegressor().fit(X[:300], length[:300] + 0.3 * rng.normal(size=300))
+    assert np.median(np.abs(model.predict(X) - length)) < 0.1
+
+
 def test_a_trend_goes_on_through_a_long_tail():
     shares = []
     for seed in range(8):

@@ -16,7 +16,7 @@ from scipy import special
 
 from ..arrays import Array, Floats
 from ..expansion import Expansion
-from ..inputs.axes import Axis, axes_nodes
+from ..inputs.axes import Axis
 from ..learning.result import Fit
 from ..measures import means_of, own_gram
 

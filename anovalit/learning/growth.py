@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['NARROW', 'FEW_ROWS', 'WIDE_BAR', 'WIDE_RAISE', 'PAIRS_PER_ROW', 'SCREEN_WORK', 'SCREEN_PERIOD', 'ENTRY_SHARE',
-           'TRIALS', 'FAINT', 'CROWD_WORTH', 'Growth']
+           'TRIALS', 'FAINT', 'CROWD_WORTH', 'CANCELLING', 'is_narrow', 'Growth', 'cancelling']
 
 # %% ../../nbs/api/learning/growth.ipynb #6a63b0df
 from collections import Counter
@@ -14,10 +14,12 @@ from functools import cache
 from math import comb
 
 import numpy as np
+from scipy import linalg
 
 from ..arrays import Floats
 from .evidence import Evidence
-from .selection import bar, candidates, choice_freedom, screen, weak_terms
+from .selection import FEW_VARIABLES, bar, candidates, choice_freedom, screen, weak_terms
+from ..solvers.problem import Batch
 from ..terms import Term
 
 # %% ../../nbs/api/learning/growth.ipynb #08d3b6ac
@@ -33,6 +35,11 @@ FAINT = 1.0  # a log Bayes factor below this is not worth a mention
 CROWD_WORTH = 3.0, 0.003  # faint terms must sum to this, and this per row: 0.3% of a regression's error
 
 
+def is_narrow(inputs: int, rows: int) -> bool:
+    "Whether the rows can bear a main effect of every input at once."
+    return inputs <= min(rows / NARROW[0], NARROW[1])
+
+
 @dataclass
 class Growth:
     "The choice of terms up to `order` in some `variables`, from so many `rows` of this `weight`."
@@ -46,12 +53,13 @@ class Growth:
 
     @property
     def narrow(self) -> bool:
-        "Whether the rows can bear all main effects at once."
-        return len(self.variables) <= min(self.rows / NARROW[0], NARROW[1])
+        "Whether the search starts with all main effects."
+        return is_narrow(len(self.variables), self.rows)
 
     def _bar(self, ranked: Sequence[Term], order: int, kept: int) -> float:
         d, parents = len(self.variables), sum(len(term) == order - 1 for term in ranked)
-        tried = min(comb(d, order), (parents + 1) * d) if order > 2 else comb(d, order)
+        every = order < 3 or (order == 3 and not parents and d <= FEW_VARIABLES)
+        tried = comb(d, order) if every else min(comb(d, order), (parents + 1) * d)
         height = bar(order, kept, tried, self.share)
         return height + max(height, 0) * FEW_ROWS / self.weight
 
@@ -71,7 +79,8 @@ class Growth:
         prior, count = model.prior, comb(len(self.variables), 2)
         due = self.rows * count <= SCREEN_WORK or rounds % SCREEN_PERIOD == 1
         pairs, present = due and count <= PAIRS_PER_ROW * self.rows, [*dict.fromkeys([*ranked, *prior.terms])]
-        terms = candidates(self.variables, present, self.order if rounds else 1, pairs)
+        triples = len(self.variables) <= FEW_VARIABLES and rounds % SCREEN_PERIOD == 2
+        terms = candidates(self.variables, present, self.order if rounds else 1, pairs, triples)
         if not (terms := [term for term in terms if self.dropped[term] < TRIALS]):
             return
         found = screen(terms, model)
@@ -97,3 +106,17 @@ class Growth:
         faint = {term for term in ranked if len(term) > 1 and term in factors}
         idle = sum(max(factors[term], 0) for term in faint) < CROWD_WORTH[0] + CROWD_WORTH[1] * self.weight
         return faint if idle and 2 * len(faint) > len(ranked) else set()
+
+# %% ../../nbs/api/learning/growth.ipynb #081fb448
+CANCELLING = 10.0, 5.0  # a slope counts from this many times the target's spread, and its own standard error
+
+
+def cancelling(batch: Batch) -> dict[Term, float]:
+    "The amplitudes of the terms, of one function each, whose effects dwarf a target of variance 1."
+    F, y, w = batch.F, batch.y.reshape(len(batch.w), -1), batch.w
+    inverse = linalg.inv(F.gram(w) + 1e-12 * w.sum() * np.eye(F.shape[1]))  # copies leave it singular
+    slopes = inverse @ (F.T @ (w[:, None] * y))
+    noise = (w @ (y - F @ slopes) ** 2).mean() / (w.sum() - F.shape[1])
+    squares = (slopes**2).mean(axis=1)
+    large = squares > np.maximum(CANCELLING[0] ** 2, CANCELLING[1] ** 2 * noise * inverse.diagonal())
+    return {F.terms[t]: float(np.log(squares[t])) for t in np.flatnonzero(large) if t}
