@@ -65,6 +65,7 @@ def test_every_depth_of_bands(names, depth, monkeypatch):
 @pytest.mark.parametrize("kept", [wavelet.KEPT_SEEDS, 1000])
 def test_threads_blocks_and_uneven_index_sets(kept, monkeypatch):
     monkeypatch.setattr(wavelet, "KEPT_SEEDS", kept)
+    monkeypatch.setattr("anovalit.transforms.shares.THREAD_COST", 1e3)
     X, sets = 7 * nodes(30_000) - 3, {(0,): np.array([[3], [40]]), (0, 1): (64, 4), (2, 3): cross((30, 9))}
     F = al.GroupedTransform(X, "chui3", bandwidths=sets, engine="wavelet", n_jobs=3)
     assert max(share.row_parts for share, _ in F._tasks) > 1

@@ -33,9 +33,9 @@ def _tabulate(x: Floats, pieces: Floats, size: int, starts: Ints, values: Floats
             piece, keep = pieces[i, :, e], e < degrees - 1
             for r in range(len(x)):
                 value[r] = (value[r] * t[r] if keep else 0.0) + piece[part[r]]
-        row, wrapped = values[i % size], i >= size
+        copy, wrapped = np.uint64(i % size), i >= size
         for r in range(len(x)):
-            row[r] = value[r] + (row[r] if wrapped else 0.0)
+            values[r, copy] = value[r] + (values[r, copy] if wrapped else 0.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Window:
         return (-1 - np.arange(self.size + self.width - 1)) % self.size
 
     def tabulate(self, x: Floats, starts: Ints, values: Floats) -> None:
-        "Write the first entry that covers each node, and the `width` values from there."
+        "Write the first entry that covers each node, and in its row the `width` values from there."
         _tabulate(x, self.pieces, self.size, starts, values)
 
 # %% ../../nbs/api/bases/multilevel.ipynb #42e9515e
@@ -87,10 +87,10 @@ class Wavelets(Basis):
         table[0] = 1
         for level in range(levels):
             window = Window(self.mother, 2**level)
-            starts, values = np.empty(len(x), np.uint32), np.empty((window.width, len(x)))
+            starts, values = np.empty(len(x), np.uint32), np.empty((len(x), window.width))
             window.tabulate(x, starts, values)
             rows = (len(x) * (2**level + window.shifts))[starts + np.arange(window.width)[:, None]]
-            table.ravel()[rows + np.arange(len(x))] = 2 ** (level / 2) * values
+            table.ravel()[rows + np.arange(len(x))] = 2 ** (level / 2) * values.T
         return table[:N].T
 
     def frequencies(self, N: int) -> Floats:

@@ -62,6 +62,8 @@ def _choose(whole: Direct, engine: str, rows: int) -> tuple[Ints, Floats]:
                 )
     choices, least = costs.argmin(axis=1), costs.min(axis=1)
     choices[np.bincount(choices, costs[:, 0] - least)[choices] < SHARE_COST] = 0
+    if len(set(choices[1:])) > 1 and (alone := costs[1:].sum(axis=0)).min() < least[1:].sum() + SHARE_COST:
+        choices[1:] = alone.argmin()
     return choices, costs[np.arange(len(sizes)), choices]
 
 # %% ../../nbs/api/transforms/shares.ipynb #07721b2e

@@ -10,12 +10,12 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..kernels import kernel
-from .kaiser import DEGREE, polynomials
-from .lanes import LANES, load, multiply_add, store, total
+from .kaiser import DEGREE, WIDTH, polynomials
+from .lanes import load, multiply_add, store, total
 
 # %% ../../nbs/api/transforms/spreading.ipynb #e1f2e50a
 BLOCK = 64  # rows whose windows fit in the first-level cache
-_POLYNOMIALS = polynomials().ravel()
+_POLYNOMIALS, _ZEROS, _LANES = polynomials().ravel(), np.zeros(WIDTH), (0,) * WIDTH
 
 
 @kernel
@@ -23,20 +23,20 @@ def _windows(x: Floats, length: int, corners: Ints, values: Floats) -> None:
     "Write the window of each position, and extend the flat index of its first point by this axis."
     for r in range(len(x)):
         start = int(x[r])
-        window = load(_POLYNOMIALS, 0)
+        window = load(_POLYNOMIALS, 0, _LANES)
         for power in range(1, DEGREE + 1):
-            window = multiply_add(window, x[r] - start - 0.5, load(_POLYNOMIALS, power * LANES))
-        store(values, r * LANES, window)
+            window = multiply_add(window, x[r] - start - 0.5, load(_POLYNOMIALS, power * WIDTH, _LANES))
+        store(values, r * WIDTH, window)
         corners[r] = corners[r] * length + start
 
 
 @kernel
 def visit(positions: Floats, axes: Ints, shape: Ints, grid: Floats, y: Floats, back: bool) -> None:
     "Add the flat grid's value at each node to `y`; if `back`, spread `y` over the grid."
-    order, windows, corners = len(axes), np.ones((3, BLOCK * LANES)), np.empty(BLOCK, np.intp)
+    order, windows, corners = len(axes), np.ones((3, BLOCK * WIDTH)), np.empty(BLOCK, np.intp)
     first, middle, last = windows[0], windows[1], windows[2]
-    row, planes = shape[-1], LANES if order > 2 else 1
-    plane, zero = row * shape[max(order - 2, 0)], multiply_add(0.0, 0.0, 0.0)
+    row, planes = shape[-1], WIDTH if order > 2 else 1
+    plane, zero = row * shape[max(order - 2, 0)], load(_ZEROS, 0, _LANES)
     for begin in range(0, len(y), BLOCK):
         part = y[begin : begin + BLOCK]
         for r in range(BLOCK):
@@ -44,23 +44,25 @@ def visit(positions: Floats, axes: Ints, shape: Ints, grid: Floats, y: Floats, b
         for a in range(order):
             _windows(positions[axes[a], begin : begin + BLOCK], shape[a], corners, windows[3 - order + a])
         for r in range(len(part)):
-            own, corner = r * LANES, corners[r]
+            own, corner = r * WIDTH, corners[r]
             if order == 1 and back:
-                store(grid, corner, multiply_add(part[r], load(last, own), load(grid, corner)))
+                store(
+                    grid, corner, multiply_add(part[r], load(last, own, _LANES), load(grid, corner, _LANES))
+                )
             elif order == 1:
-                part[r] += total(multiply_add(load(grid, corner), load(last, own), zero))
+                part[r] += total(multiply_add(load(grid, corner, _LANES), load(last, own, _LANES), zero))
             elif back:
                 for i in range(planes):
-                    run = multiply_add(part[r] * first[own + i], load(last, own), zero)
-                    for j in range(LANES):
+                    run = multiply_add(part[r] * first[own + i], load(last, own, _LANES), zero)
+                    for j in range(WIDTH):
                         at = corner + i * plane + j * row
-                        store(grid, at, multiply_add(middle[np.uint64(own + j)], run, load(grid, at)))
+                        store(grid, at, multiply_add(middle[np.uint64(own + j)], run, load(grid, at, _LANES)))
             else:
                 sums = zero
                 for i in range(planes):
                     run = zero
-                    for j in range(LANES):
+                    for j in range(WIDTH):
                         at = corner + i * plane + j * row
-                        run = multiply_add(middle[np.uint64(own + j)], load(grid, at), run)
+                        run = multiply_add(middle[np.uint64(own + j)], load(grid, at, _LANES), run)
                     sums = multiply_add(first[own + i], run, sums)
-                part[r] += total(multiply_add(sums, load(last, own), zero))
+                part[r] += total(multiply_add(sums, load(last, own, _LANES), zero))
