@@ -7,6 +7,7 @@ __all__ = ['MAX_POINTS', 'END_POINTS', 'PANELS', 'PANEL_POINTS', 'TAIL_PANELS', 
            'is_discrete', 'Marginal']
 
 # %% ../../nbs/api/inputs/marginals.ipynb #4e38fa66
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +36,8 @@ def _gauss_rule(distribution: Any) -> tuple[Floats, Floats]:
     nodes, weights = special.roots_sh_legendre(PANEL_POINTS)
     shares = (edges[:-1, None] + np.outer(np.diff(edges), nodes)).ravel()
     masses = np.outer(np.diff(edges), weights).ravel()
-    with np.errstate(all="ignore"):
+    # SciPy warns of quantiles that it cannot find, so far out that they have no mass.
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
         points = np.r_[distribution.ppf(shares), distribution.isf(shares)]
     return points[np.isfinite(points)], np.r_[masses, masses][np.isfinite(points)]
 

@@ -50,6 +50,8 @@ def classes_of(labels: list[Any], rows: float) -> Array:
     "The sorted classes, from the labels of all blocks, which hold so many `rows`."
     if len({isinstance(label, str) for label in labels}) > 1:
         raise ValueError("Unknown label type: y mixes text and numbers. Convert it with y.astype(str).")
+    if any(isinstance(label, tuple) for label in labels):
+        raise ValueError("Unknown label type: y holds tuples. Make one label of each, with y.map(str).")
     classes = np.array(sorted(set(labels)))
     if len(classes) < 2:
         raise ValueError(
