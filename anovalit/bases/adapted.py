@@ -54,8 +54,8 @@ def _spread(points: Floats, masses: Floats, rank_share: float) -> tuple[Floats, 
     middle, width = points[np.searchsorted(ranks, 0.5 - 1e-9)], high - low
     x, below, above = points - middle, middle - low + FENCE * width, high - middle + FENCE * width
     honest = np.clip(x, -_end(-x, masses, below), _end(x[::-1], masses[::-1], above))
-    excess = (honest - np.clip(honest, -below, above)) / (SQUEEZE * width)
-    linear = _unit(np.clip(honest, -below, above) + SQUEEZE * width * np.sign(excess) * np.log1p(abs(excess)))
+    inner, step = np.clip(honest, -below, above), SQUEEZE * width
+    linear = _unit(inner + np.sign(honest) * step * np.log1p(np.abs(honest - inner) / step))
     anchors = np.minimum(np.searchsorted(ranks, np.linspace(0, 1, ANCHORS) - 1e-9), len(points) - 1)
     anchors = anchors[np.unique(linear[anchors], return_index=True)[1]]
     smooth = PchipInterpolator(linear[anchors], ranks[anchors])(linear)

@@ -6,7 +6,6 @@
 __all__ = ['FEWEST_LEVELS', 'FARTHEST', 'prediction_intervals']
 
 # %% ../../nbs/api/interpret/novelty.ipynb #a599d568
-from collections.abc import Callable
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -54,45 +53,33 @@ def _spread(column: Column) -> float:
     return float(np.ptp(points) * np.sqrt(np.cov(points / np.ptp(points), aweights=masses, ddof=0)))
 
 
-def _trend(values: Floats, low: Floats, high: Floats, predict: Callable[[Floats], Floats]) -> Floats:
-    "What the predictions would gain beyond the ranges, if the effects went on as they came."
-    edge, width = np.clip(values, low, high), high - low
-    excess = np.clip(np.nan_to_num(values - edge), -FARTHEST * width, FARTHEST * width)
-    stretch = np.maximum(np.abs(excess / width).max(axis=1), 1)
-    return np.asarray(stretch * (predict(edge) - predict(edge - excess / stretch[:, None])))
-
-
-def _widened(
-    fit: Fit, values: Floats, predict: Callable[[Floats], Floats], margins: Floats, level: float
-) -> Floats:
-    "The (n, 2) `margins` below and above the predictions for encoded `values`, with room for new kinds."
-    columns, (low, high) = [axis.column for axis in fit.axes], np.transpose(list(map(_range, fit.axes)))
+def _with_unknown(fit: Fit, values: Floats, excess: Floats, margins: Floats, level: float) -> Floats:
+    "The `margins` with room for unknown effects. `excess` is how far the `values` lie beyond their ranges."
+    columns = [axis.column for axis in fit.axes]
     gaps = np.isnan(values) & [not column.marginal.missing for column in columns]
-    unseen = (values == UNSEEN) & [not column.ordered for column in columns]
-    beyond = (values < low) | (values > high)
-    if not len(rows := np.flatnonzero((gaps | unseen | beyond).any(axis=1))):
-        return margins
-    unknown = gaps[rows].astype(float)
-    for j in np.flatnonzero(beyond.any(axis=0)):
-        x, spread = values[rows, j], _spread(columns[j])
-        unknown[:, j] += np.minimum(np.fmax(np.fmax(low[j] - x, x - high[j]), 0), spread) / spread
-    halves = half_width(unknown, level)
+    halves, unseen = (
+        half_width(1.0 * gaps, level),
+        (values == UNSEEN) & [not column.ordered for column in columns],
+    )
+    for j in np.flatnonzero(excess.any(axis=0)):
+        halves[:, j] += half_width(np.minimum(np.abs(excess[:, j]) / _spread(columns[j]), 1), level)
     for j in np.flatnonzero(unseen.any(axis=0)):
-        halves[unseen[rows, j], j] = _new_level(columns[j], level)
-    wider = np.array(margins)
-    wider[rows] = np.hypot(margins[rows], np.linalg.norm(halves * _deviations_of(fit), axis=1)[:, None])
-    if len(rows := np.flatnonzero(beyond.any(axis=1))):
-        wider[rows] += np.maximum(np.outer(_trend(values[rows], low, high, predict), [-1, 1]), 0)
-    return wider
+        halves[unseen[:, j], j] = _new_level(columns[j], level)
+    if not halves.any():
+        return margins
+    return np.asarray(np.hypot(margins, np.linalg.norm(halves * _deviations_of(fit), axis=1)[:, None]))
 
 
 def prediction_intervals(fit: Fit, level: float, n_jobs: int | None, values: Floats) -> Floats:
     "For each row of encoded `values`, the bounds of a regression's new observation with probability `level`."
     assert fit.noise is not None
-    nodes = axes_nodes(fit.axes, values)
-    predictions = scores(fit, nodes, n_jobs)
-    margins = fit.noise.margins(nodes, predictions, level)
-    margins = _widened(
-        fit, values, lambda rows: scores(fit, axes_nodes(fit.axes, rows), n_jobs), margins, level
-    )
+    nodes, (low, high) = axes_nodes(fit.axes, values), np.transpose(list(map(_range, fit.axes)))
+    predictions, edge, width = scores(fit, nodes, n_jobs), np.clip(values, low, high), high - low
+    excess = np.clip(np.where(np.isnan(values), 0, values - edge), -FARTHEST * width, FARTHEST * width)
+    margins = _with_unknown(fit, values, excess, fit.noise.margins(nodes, predictions, level), level)
+    if len(rows := np.flatnonzero(excess.any(axis=1))):
+        stretch = np.maximum(np.abs(excess[rows] / width).max(axis=1), 1)
+        mirrored = axes_nodes(fit.axes, edge[rows] - excess[rows] / stretch[:, None])
+        gain = stretch * (predictions[rows] - scores(fit, mirrored, n_jobs))
+        margins[rows] += np.maximum(np.outer(gain, [-1, 1]), 0)
     return np.asarray(predictions[:, None] + margins * [-1, 1])

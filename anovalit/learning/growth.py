@@ -4,12 +4,12 @@
 
 # %% auto #0
 __all__ = ['NARROW', 'FEW_ROWS', 'WIDE_BAR', 'WIDE_RAISE', 'PAIRS_PER_ROW', 'SCREEN_WORK', 'SCREEN_PERIOD', 'TRIPLES_ROUND',
-           'ENTRY_SHARE', 'TRIALS', 'FAINT', 'CROWD_WORTH', 'CANCELLING', 'is_narrow', 'Growth', 'cancelling']
+           'ENTRY_SHARE', 'TRIALS', 'FAINT', 'CROWD_WORTH', 'CANCELLING', 'Growth', 'cancelling']
 
 # %% ../../nbs/api/learning/growth.ipynb #6a63b0df
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from math import comb
 
@@ -19,8 +19,7 @@ from scipy import linalg
 from ..arrays import Floats
 from .evidence import Evidence
 from .selection import FEW_VARIABLES, bar, candidates, choice_freedom, screen, weak_terms
-from ..solvers.problem import Batch
-from ..terms import Term
+from ..terms import Layout, Term
 
 # %% ../../nbs/api/learning/growth.ipynb #08d3b6ac
 NARROW = 5, 100  # rows per input, and the most inputs, of a table that is not wide
@@ -36,7 +35,7 @@ FAINT = 1.0  # a log Bayes factor below this is not worth a mention
 CROWD_WORTH = 3.0, 0.003  # faint terms must sum to this, and this per row: 0.3% of a regression's error
 
 
-def is_narrow(inputs: int, rows: int) -> bool:
+def _is_narrow(inputs: int, rows: int) -> bool:
     "Whether the rows can bear a main effect of every input at once."
     return inputs <= min(rows / NARROW[0], NARROW[1])
 
@@ -55,7 +54,7 @@ class Growth:
     @property
     def narrow(self) -> bool:
         "Whether the search starts with all main effects."
-        return is_narrow(len(self.variables), self.rows)
+        return _is_narrow(len(self.variables), self.rows)
 
     def _bar(self, ranked: Sequence[Term], order: int, kept: int) -> float:
         d, parents = len(self.variables), sum(len(term) == order - 1 for term in ranked)
@@ -113,9 +112,13 @@ class Growth:
 CANCELLING = 10.0, 5.0  # a slope counts from this many times the target's spread, and its own standard error
 
 
-def cancelling(batch: Batch) -> dict[Term, float]:
-    "The amplitudes of the terms, of one function each, whose effects dwarf a target of variance 1."
-    F, y, w = batch.F, batch.y.reshape(len(batch.w), -1), batch.w
+def cancelling(model: Evidence) -> dict[Term, float]:
+    "The amplitudes of those main effects of the model's prior that dwarf a target of variance 1."
+    mains, w = [term for term in model.prior.terms if len(term) == 1], model.batch.w
+    if len(mains) < 2 or not _is_narrow(len(mains), len(w)):
+        return {}
+    lines = Layout.of(dict.fromkeys(mains, np.ones((1, 1), int)))
+    F, y = replace(model.F.plan, layout=lines).at(model.F.nodes), model.batch.y.reshape(len(w), -1)
     inverse = linalg.inv(F.gram(w) + 1e-12 * w.sum() * np.eye(F.shape[1]))  # copies leave it singular
     slopes = inverse @ (F.T @ (w[:, None] * y))
     noise = (w @ (y - F @ slopes) ** 2).mean() / (w.sum() - F.shape[1])

@@ -16,7 +16,7 @@ from ..inputs.rows import Rows
 from .allocation import allocate
 from .evidence import DENSE_LIMIT, Evidence
 from .families import first_prior
-from .growth import Growth, cancelling, is_narrow
+from .growth import Growth, cancelling
 from .selection import rough_factors
 from .settings import Settings
 from ..solvers.problem import Batch
@@ -56,11 +56,8 @@ class Search:
             if term and set(term) <= set(variables):
                 prior.terms[term] = np.r_[-np.log(len(terms)), prior.expected_rates(term)]
         self.model = Evidence(self.batch(rows, Layout.of({})), prior, settings.loss != "squares", tick)
-        mains = [term for term in prior.terms if len(term) == 1]
-        if len(mains) > 1 and is_narrow(len(mains), len(rows)):
-            lines = Layout.of(dict.fromkeys(mains, np.ones((1, 1), int)))
-            for term, amplitude in cancelling(self.batch(rows, lines)).items():
-                prior.terms[term][0] = amplitude
+        for term, amplitude in cancelling(self.model).items():
+            prior.terms[term][0] = amplitude
         self.rounds, self.hungry = 0, False  # whether the last budget was too small
         self.ranked: list[Term] = []  # the terms, strongest first
 

@@ -8,13 +8,12 @@ __all__ = ['describe_family', 'family_of', 'entry_name', 'basis_class']
 # %% ../../nbs/api/storage/names.ipynb #b0969468
 from contextlib import suppress
 from functools import cache
-from importlib.metadata import EntryPoints, entry_points
 from typing import Any
 
 from scipy import stats
 
 from ..bases.base import Basis
-from ..bases.registry import available_bases, get_basis
+from ..bases.registry import get_basis, installed
 from .archive import ModelFileError
 
 # %% ../../nbs/api/storage/names.ipynb #60d01f5a
@@ -48,13 +47,8 @@ def family_of(kind: str, data: Any) -> Any:
 
 # %% ../../nbs/api/storage/names.ipynb #ffce502a
 @cache
-def _entries() -> EntryPoints:
-    return entry_points(group="anovalit.bases")  # this reads the metadata of every installed package
-
-
-@cache
 def _bases_of_class(kind: type) -> dict[str, Basis]:
-    entries, package = _entries(), kind.__module__.partition(".")[0]
+    entries, package = installed().values(), kind.__module__.partition(".")[0]
     direct = [
         entry for entry in entries if (entry.module, entry.attr) == (kind.__module__, kind.__qualname__)
     ]
@@ -81,7 +75,7 @@ def entry_name(basis: Basis) -> str:
 
 def basis_class(name: str) -> type:
     "The class of the basis that the entry point `name` returns."
-    if name not in available_bases():
+    if name not in installed():
         raise ModelFileError(f"The model uses the basis {name!r}. Install the plugin that provides it.")
     try:
         return type(get_basis(name))
