@@ -14,9 +14,7 @@ from ..arrays import Floats
 from .rows import distinct_rows
 
 # %% ../../nbs/api/inputs/repeats.ipynb #7536eb38
-FEW_VALUES = (
-    12  # an ordered column with more is a measurement, whose values recur only where they are seen to
-)
+FEW_VALUES = 12  # an ordered column with more is a measurement
 
 
 def observations(values: Floats, weights: Floats, ordered: Sequence[bool]) -> Floats:
