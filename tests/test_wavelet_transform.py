@@ -11,7 +11,7 @@ from anovalit.bases.registry import get_bases
 from anovalit.expansion import Expansion
 from anovalit.terms import boxes, cross, union
 from anovalit.testing import quadrature
-from anovalit.transforms import grids, wavelet
+from anovalit.transforms import grids, schemes, wavelet
 from anovalit.transforms.layouts import build_layout
 
 FAMILIES = [[name] * 4 for name in ("chui1", "chui2", "chui3", "chui4", "db2", "coif2")]
@@ -62,13 +62,13 @@ def test_every_depth_of_bands(names, depth, monkeypatch):
     assert_is_definition(transform(X, names, engine="wavelet"), X)
 
 
-@pytest.mark.parametrize("kept", [wavelet.KEPT_SEEDS, 1000])
+@pytest.mark.parametrize("kept", [schemes.KEPT_SEEDS, 1000])
 def test_threads_blocks_and_uneven_index_sets(kept, monkeypatch):
-    monkeypatch.setattr(wavelet, "KEPT_SEEDS", kept)
+    monkeypatch.setattr(schemes, "KEPT_SEEDS", kept)
     monkeypatch.setattr("anovalit.transforms.shares.THREAD_COST", 1e3)
     X, sets = 7 * nodes(30_000) - 3, {(0,): np.array([[3], [40]]), (0, 1): (64, 4), (2, 3): cross((30, 9))}
     F = al.GroupedTransform(X, "chui3", bandwidths=sets, engine="wavelet", n_jobs=3)
-    assert max(share.row_parts for share, _ in F._tasks) > 1
+    assert max(task.share.row_parts for task in F._tasks) > 1
     assert_is_definition(F, X)
     assert np.array_equal(pickle.loads(pickle.dumps(F)).T @ X[:, 0], F.T @ X[:, 0])
 

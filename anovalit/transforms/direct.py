@@ -18,7 +18,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..bases.base import Basis
 from ..bases.centred import Centred
-from ..bases.rules import Ruled, fill
+from ..bases.rules import SPARE_ROWS, Ruled, fill
 from ..kernels import kernel
 from ..threads import chunks
 from .engine import Binding, Engine, Routes
@@ -45,12 +45,12 @@ class _Recipes(NamedTuple):
 
 
 @kernel
-def _tabulate(recipes: _Recipes, seeds: Floats, start: int, m: int, T: Floats, scratch: Floats) -> None:
+def _tabulate(recipes: _Recipes, seeds: Floats, start: int, m: int, T: Floats) -> None:
     for step in recipes.steps:
         rule, first, count, seed = step[0], step[1], step[2], step[3]
         own = seeds[seed, start : start + m]
         if rule != GIVEN:
-            fill(rule, own, recipes.parameters[step[4] : step[5]], T, first, count, scratch)
+            fill(rule, own, recipes.parameters[step[4] : step[5]], T, first, count)
         for k in range(count if rule == GIVEN or step[6] else 0):
             row, mean = T[first + k], recipes.means[first + k]
             if rule == GIVEN:
@@ -80,8 +80,8 @@ def _sweep(
     total, n = P[4], seeds.shape[1]
     for start in range(0, n, block):
         m, entry, at = min(block, n - start), 0, offset + start
-        _tabulate(recipes, seeds, start, m, T, P)
-        for k in range(len(T) if power == 2 else 0):
+        _tabulate(recipes, seeds, start, m, T)
+        for k in range(len(recipes.means) if power == 2 else 0):
             for r in range(m):
                 T[k, r] *= T[k, r]
         weights = values[0, at : at + m] if power else T[0]
@@ -89,7 +89,7 @@ def _sweep(
             height, route = tiling.heights[s], tiling.routes[s]
             columns = tiling.columns[tiling.starts[s] : tiling.starts[s + 1]]
             entries, entry = C[entry : entry + height * len(columns)], entry + height * len(columns)
-            multiply(T, tiling.prefixes[s], weights, P[:height], 0, m)
+            multiply(T, tiling.prefixes[s], weights, P[:height], np.intp(0), m)
             if power:
                 adjoint_strip(T, P, height, columns, entries, m)
                 continue
@@ -101,24 +101,6 @@ def _sweep(
                         out[r] += total[r]
                 for r in range(m):
                     total[r] = 0.0
-
-
-@kernel
-def _design(
-    recipes: _Recipes,
-    seeds: Floats,
-    T: Floats,
-    P: Floats,
-    factors: Ints,
-    block: int,
-    scale: Floats,
-    out: Floats,
-    offset: int,
-) -> None:
-    for start in range(0, seeds.shape[1], block):
-        m, at = min(block, seeds.shape[1] - start), offset + start
-        _tabulate(recipes, seeds, start, m, T, P)
-        multiply(T, factors, scale[at : at + m], out, at, m)
 
 # %% ../../nbs/api/transforms/direct.ipynb #0d4357ee
 def _ruled(basis: Basis) -> Ruled | None:
@@ -199,35 +181,33 @@ class Direct(Engine):
         return DirectBinding(self, nodes)
 
 
-@dataclass(frozen=True, eq=False)
+def _workspace(functions: int, rows: int) -> tuple[Floats, Floats, int]:
+    "The table, five rows of scratch and the block length. Rows start on cache lines of different sets."
+    height = functions + SPARE_ROWS
+    block = min(BLOCK, max(16, TABLE_ENTRIES // height), rows + 7) // 8 * 8 or 8
+    memory = np.empty((height + 5) * (block + 8) + 8)
+    skip = -memory.ctypes.data % 64 // 8
+    aligned = memory[skip : skip - 8].reshape(height + 5, block + 8)
+    aligned[4], aligned[5] = 0, 1
+    return aligned[5:], aligned[:5], block
+
+
 class DirectBinding(Binding):
     "The direct engine at fixed nodes."
 
-    engine: Direct
-    nodes: Floats
+    def __init__(self, engine: Direct, nodes: Floats) -> None:
+        self.engine, self.nodes = engine, nodes
+        self._workspace = _workspace(len(engine._recipes.means), len(nodes))
+        small = engine._seed_count * len(nodes) <= max(KEPT_SEEDS, nodes.size)
+        self._kept_seeds = list(self._fresh_seeds()) if small else None
 
     def _fresh_seeds(self) -> Iterator[tuple[int, Floats]]:
         size = min(CHUNK_WORK // self.engine.layout.size, CHUNK_SEEDS // (self.engine._seed_count + 1))
         for rows in chunks(len(self.nodes), max(size, 16)):
             yield rows.start, self.engine._seeds(self.nodes[rows])
 
-    @cached_property
-    def _kept_seeds(self) -> list[tuple[int, Floats]] | None:
-        small = self.engine._seed_count * len(self.nodes) <= max(KEPT_SEEDS, self.nodes.size)
-        return list(self._fresh_seeds()) if small else None
-
-    def _workspace(self) -> tuple[Floats, Floats, int]:
-        "The table, five rows of scratch and the block length. Rows start on cache lines of different sets."
-        height = len(self.engine._recipes.means)
-        block = min(BLOCK, max(16, TABLE_ENTRIES // height), len(self.nodes) + 7) // 8 * 8 or 8
-        memory = np.empty((height + 5) * (block + 8) + 8)
-        skip = -memory.ctypes.data % 64 // 8
-        rows = memory[skip : skip - 8].reshape(height + 5, block + 8)
-        rows[4], rows[5] = 0, 1
-        return rows[5:], rows[:5], block
-
     def _run(self, c: Floats | None, power: int, routes: Routes | None, values: Floats) -> Floats:
-        (tiling, targets), (T, P, block) = self.engine._tiling(routes), self._workspace()
+        (tiling, targets), (T, P, block) = self.engine._tiling(routes), self._workspace
         entries = np.zeros(tiling.size)
         if c is not None:
             entries[tiling.slots] = c
@@ -256,8 +236,11 @@ class DirectBinding(Binding):
 
     def dense(self, scale: Floats, dtype: type = float) -> Floats:
         "The matrix itself, in Fortran order, with each row multiplied by its `scale`."
-        (T, P, block), scale = self._workspace(), np.array(scale, float)
+        (T, _, block), scale = self._workspace, np.array(scale, float)
         out: Floats = np.empty((self.engine.layout.size, len(self.nodes)), dtype)
         for offset, seeds in self._kept_seeds or self._fresh_seeds():
-            _design(self.engine._recipes, seeds, T, P, self.engine._factors, block, scale, out, offset)
+            for start in range(0, seeds.shape[1], block):
+                m, at = min(block, seeds.shape[1] - start), offset + start
+                _tabulate(self.engine._recipes, seeds, start, m, T)
+                multiply(T, self.engine._factors, scale[at : at + m], out, at, m)
         return out.T

@@ -21,7 +21,7 @@ MAX_GRID = 2**28  # the most points of a grid that an engine may lay under one t
 
 
 class Binding(ABC):
-    "An engine at fixed nodes."
+    "An engine at fixed nodes. It serves one thread at a time."
 
     @abstractmethod
     def forward(self, c: Floats, routes: Routes | None, out: Floats) -> None:

@@ -54,6 +54,11 @@ class Band:
         return self.width + (self.window.size - 1 if self.window else 0)
 
     @cached_property
+    def weighted(self) -> bool:
+        "Whether its values at a node are other than a single 1."
+        return not self.window or self.window.pieces.tolist() != [[[1]]]
+
+    @cached_property
     def matrix(self) -> Any:
         "The sparse matrix from the band's coefficients to its grid points, by columns."
         if isinstance(self.basis, Wavelets):

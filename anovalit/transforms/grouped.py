@@ -6,12 +6,10 @@
 __all__ = ['DENSE_ENTRIES', 'MANY_COLUMNS', 'Plan', 'GroupedTransform']
 
 # %% ../../nbs/api/transforms/grouped.ipynb #88c83405
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
-from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -24,9 +22,9 @@ from ..bases.registry import BasisLike, get_bases
 from ..terms import Layout, Term
 from ..threads import chunks, in_parallel, split, thread_count
 from .direct import Direct
-from .engine import Binding, Routes
 from .layouts import Bandwidths, build_layout
 from .shares import ENGINES, SMALL_COST, THREAD_COST, Share, divide
+from .tasks import Task
 
 # %% ../../nbs/api/transforms/grouped.ipynb #5129270c
 DENSE_ENTRIES = 2**22  # the most entries of the matrix that exist at once
@@ -100,7 +98,31 @@ def _check_nodes(nodes: Floats, bases: Sequence[Basis]) -> None:
             )
 
 # %% ../../nbs/api/transforms/grouped.ipynb #ed93e7cc
-class GroupedTransform(LinearOperator):
+class _Operator(LinearOperator):
+    def __matmul__(self, other: Any) -> Any:
+        if type(other) is np.ndarray and other.shape == self.shape[1:]:
+            return self._matvec(other)
+        return super().__matmul__(other)
+
+
+class _Transposed(_Operator):
+    def __init__(self, original: LinearOperator) -> None:
+        super().__init__(original.dtype, original.shape[::-1])
+        self.original = original
+
+    def _matvec(self, y: Array) -> Any:
+        return self.original._rmatvec(y)
+
+    def _matmat(self, Y: Array) -> Any:
+        return self.original._rmatmat(Y)
+
+    def _adjoint(self) -> LinearOperator:
+        return self.original
+
+    _transpose = _adjoint
+
+# %% ../../nbs/api/transforms/grouped.ipynb #02ca1cac
+class GroupedTransform(_Operator):
     """The matrix of all basis functions of an ANOVA expansion at the nodes `X`.
 
     Its columns are the constant, then the terms by order and lexicographically, the last axis fastest.
@@ -132,8 +154,10 @@ class GroupedTransform(LinearOperator):
         super().__init__(np.float64, (len(nodes), plan.layout.size))
         self.plan, self.nodes, self.bases, self.layout = plan, nodes, plan.bases, plan.layout
         shares = plan._shares(len(nodes)) if len(nodes) else []
-        self._tasks = [(share, rows) for share in shares for rows in split(len(nodes), share.row_parts)]
-        self._bound: dict[tuple[int, int], tuple[Lock, list[Binding]]] = {}
+        self._tasks = [
+            Task(share, rows, nodes[rows]) for share in shares for rows in split(len(nodes), share.row_parts)
+        ]
+        self._threaded = any(share.row_parts > 1 or share.engine.termwise for share in shares)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.plan.at, (self.nodes,)  # native plans are made anew
@@ -148,21 +172,11 @@ class GroupedTransform(LinearOperator):
         "The columns of each term."
         return self.layout.slices
 
-    def _each(self, action: Any) -> list[Any]:
-        "`action(binding, share, rows)` for every task."
-
-        def run(number: int) -> Any:
-            share, rows = self._tasks[number]
-            key = os.getpid(), number
-            lock, made = self._bound.get(key) or self._bound.setdefault(key, (Lock(), []))
-            with lock:
-                if not made:
-                    made.append(share.engine.bind(self.nodes[rows]))
-                return action(made[0], share, rows)
-
-        worth = any(share.row_parts > 1 or share.engine.termwise for share, _ in self._tasks)
-        order = range(len(self._tasks))[::-1]  # the direct engine's short tasks fill the gaps at the end
-        return in_parallel(run, order, thread_count(self.plan.n_jobs) if worth else 1)[::-1]
+    def _each(self, action: Callable[[Task], Floats]) -> list[Floats]:
+        # Backwards, so that the direct engine's short tasks fill the gaps at the end.
+        return in_parallel(
+            action, self._tasks[::-1], thread_count(self.plan.n_jobs) if self._threaded else 1
+        )[::-1]
 
     def split(self, c: Floats, routes: Sequence[tuple[int, ...]] | None, outputs: int) -> Floats:
         "The forward transform into `outputs` columns; term t of `terms` is added to the columns `routes[t]`."
@@ -176,50 +190,54 @@ class GroupedTransform(LinearOperator):
             raise ValueError(
                 f"Each of the {len(self.layout.terms)} terms needs a route to columns below {outputs}."
             )
+        return self._forward(c, routes, outputs).T
 
-        def forward(binding: Binding, share: Share, rows: slice) -> Floats:
-            own: Routes | None = tuple(tuple(routes[t]) for t in share.terms) if routes else None
-            out = np.zeros((outputs, rows.stop - rows.start))
-            if share.adds_constant:
-                for target in own[0] if own else (0,):
-                    out[target] += c[0]
-            binding.forward(c[share.coefficients], own, out)
-            return out
-
-        parts = self._each(forward)
-        if len(parts) == 1:
-            return np.asarray(parts[0].T)
+    def _forward(self, c: Floats, routes: Sequence[tuple[int, ...]] | None, outputs: int) -> Floats:
+        if len(self._tasks) == 1:
+            return self._tasks[0].forward(c, routes, outputs)
         total = np.zeros((outputs, self.shape[0]))
-        for (_, rows), part in zip(self._tasks, parts):
-            total[:, rows] += part
-        return total.T
+        for task, part in zip(self._tasks, self._each(lambda task: task.forward(c, routes, outputs))):
+            total[:, task.rows] += part
+        return total
 
     def _matvec(self, c: Array) -> Array:
-        if np.iscomplexobj(c):
+        if c.dtype.kind == "c":
             return self._matvec(c.real) + 1j * self._matvec(c.imag)
-        return self.split(np.asarray(c, float).ravel(), None, 1)[:, 0]
+        return np.asarray(self._forward(np.asarray(c, float).ravel(), None, 1)[0])
 
     def _rmatvec(self, y: Array) -> Array:
-        if np.iscomplexobj(y):
+        if y.dtype.kind == "c":
             return self._rmatvec(y.real) + 1j * self._rmatvec(y.imag)
-        y, total = np.asarray(y, float).ravel(), np.zeros(self.shape[1])
-        parts = self._each(lambda binding, _, rows: binding.adjoint(y[rows]))
-        for (share, rows), part in zip(self._tasks, parts):
-            total[share.coefficients] += part
-            if share.adds_constant:
-                total[0] += y[rows].sum()
+        y = np.asarray(y, float).ravel()
+        if len(self._tasks) == 1:
+            return self._tasks[0].adjoint(y)
+        total = np.zeros(self.shape[1])
+        for task, part in zip(self._tasks, self._each(lambda task: task.adjoint(y))):
+            total[task.share.coefficients] += part
         return total
 
     def _matmat(self, C: Array) -> Array:
-        if C.shape[1] < MANY_COLUMNS or not all(isinstance(share.engine, Direct) for share, _ in self._tasks):
+        if C.shape[1] < MANY_COLUMNS or not all(
+            isinstance(task.share.engine, Direct) for task in self._tasks
+        ):
             return np.column_stack([self._matvec(c) for c in C.T])
         return np.concatenate([self.dense(rows) @ C for rows in self._row_chunks()])
 
     def _rmatmat(self, Y: Array) -> Array:
         return np.column_stack([self._rmatvec(y) for y in Y.T])
 
-    def _transpose(self) -> LinearOperator:
-        return self.H  # the matrix is real
+    @cached_property
+    def _transposed(self) -> LinearOperator:
+        twin = object.__new__(
+            type(self)
+        )  # a reference to `self` would keep the tables until a garbage collection
+        vars(twin).update(vars(self))
+        return _Transposed(twin)
+
+    def _adjoint(self) -> LinearOperator:
+        return self._transposed
+
+    _transpose = _adjoint  # the matrix is real
 
     def _row_chunks(self) -> list[slice]:
         return chunks(self.shape[0], max(256, DENSE_ENTRIES // self.shape[1]))

@@ -9,16 +9,16 @@ __all__ = ['BLOCK', 'visit']
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..kernels import kernel
+from ..kernels import kernel, subroutine
 from .kaiser import DEGREE, WIDTH, polynomials
-from .lanes import load, multiply_add, store, total
+from .lanes import load, multiply_add, store, total, zeros
 
 # %% ../../nbs/api/transforms/spreading.ipynb #e1f2e50a
 BLOCK = 64  # rows whose windows fit in the first-level cache
-_POLYNOMIALS, _ZEROS, _LANES = polynomials().ravel(), np.zeros(WIDTH), (0,) * WIDTH
+_POLYNOMIALS, _LANES = polynomials().ravel(), (0,) * WIDTH
 
 
-@kernel
+@subroutine
 def _windows(x: Floats, length: int, corners: Ints, values: Floats) -> None:
     "Write the window of each position, and extend the flat index of its first point by this axis."
     for r in range(len(x)):
@@ -36,7 +36,7 @@ def visit(positions: Floats, axes: Ints, shape: Ints, grid: Floats, y: Floats, b
     order, windows, corners = len(axes), np.ones((3, BLOCK * WIDTH)), np.empty(BLOCK, np.intp)
     first, middle, last = windows[0], windows[1], windows[2]
     row, planes = shape[-1], WIDTH if order > 2 else 1
-    plane, zero = row * shape[max(order - 2, 0)], load(_ZEROS, 0, _LANES)
+    plane, zero = row * shape[max(order - 2, 0)], zeros(_LANES)
     for begin in range(0, len(y), BLOCK):
         part = y[begin : begin + BLOCK]
         for r in range(BLOCK):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..kernels import kernel
+from ..kernels import kernel, subroutine
 from ..terms import runs
 
 # %% ../../nbs/api/transforms/tiles.ipynb #3884f9ca
@@ -77,7 +77,7 @@ def multiply(T: Floats, factors: Ints, start: Floats, out: Floats, at: int, m: i
                 out[p, np.uint64(at + r)] *= T[row, r]
 
 
-@kernel
+@subroutine
 def forward_strip(T: Floats, P: Floats, height: int, columns: Ints, C: Floats, out: Floats, m: int) -> None:
     "Add one strip's values to `out`, given its prefixes `P` and its entries `C`, four to a row."
     for t in range(len(columns)):
@@ -101,12 +101,12 @@ def forward_strip(T: Floats, P: Floats, height: int, columns: Ints, C: Floats, o
             )
 
 
-@kernel
+@subroutine
 def _add_row(C: Floats, i: int, w: float, x: float, y: float, z: float) -> None:
     C[i, 0], C[i, 1], C[i, 2], C[i, 3] = C[i, 0] + w, C[i, 1] + x, C[i, 2] + y, C[i, 3] + z
 
 
-@kernel
+@subroutine
 def adjoint_strip(T: Floats, P: Floats, height: int, columns: Ints, C: Floats, m: int) -> None:
     "Add to a strip's entries `C` the inner products of its last factors with `P`: prefixes times data."
     for t in range(len(columns)):
