@@ -23,5 +23,8 @@ class Fourier(Ruled):
     periodic = True
     measure = stats.uniform()
 
+    def seeds(self, x: Floats) -> Floats:
+        return np.asarray(x - np.rint(x))
+
     def frequencies(self, N: int) -> Floats:
         return np.ceil(np.arange(N) / 2)

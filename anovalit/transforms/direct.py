@@ -18,7 +18,7 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..bases.base import Basis
 from ..bases.centred import Centred
-from ..bases.rules import SPARE_ROWS, Ruled, fill
+from ..bases.rules import COUNT, FIRST, RULE, SEED, SPARE_ROWS, Ruled, fill
 from ..kernels import kernel
 from ..threads import chunks
 from .engine import Binding, Engine, Routes
@@ -37,38 +37,33 @@ GIVEN = -1  # the rule of a basis that has none: its seeds are its functions' va
 
 # %% ../../nbs/api/transforms/direct.ipynb #0f6c0fde
 class _Recipes(NamedTuple):
-    steps: (
-        Ints  # per variable: rule, first table row, functions, first seed row, its parameters' ends, centred
-    )
+    steps: Ints  # of `fill`, then whether the variable is centred
     parameters: Floats
     means: Floats  # per table row
 
 
 @kernel
-def _tabulate(recipes: _Recipes, seeds: Floats, start: int, m: int, T: Floats) -> None:
-    for step in recipes.steps:
-        rule, first, count, seed = step[0], step[1], step[2], step[3]
-        own = seeds[seed, start : start + m]
-        if rule != GIVEN:
-            fill(rule, own, recipes.parameters[step[4] : step[5]], T, first, count)
-        for k in range(count if rule == GIVEN or step[6] else 0):
-            row, mean = T[first + k], recipes.means[first + k]
-            if rule == GIVEN:
-                given = seeds[seed + k, start : start + m]
-                for r in range(m):
-                    row[r] = given[r]
-            else:
-                for r in range(m):
-                    row[r] = row[r] - mean if own[r] == own[r] else 0.0
+def _complete(steps: Ints, means: Floats, seeds: Floats, start: int, m: int, T: Floats) -> None:
+    "After `fill`, copy the functions that have no rule, and centre those that need it."
+    for s in range(len(steps)):
+        given, first, seed = steps[s, RULE] == GIVEN, steps[s, FIRST], steps[s, SEED]
+        for k in range(steps[s, COUNT] if given or steps[s, -1] else 0):
+            mean = means[first + k]
+            for r in range(m if given else 0):
+                T[first + k, r] = seeds[seed + k, np.uint64(start + r)]
+            for r in range(0 if given else m):
+                T[first + k, r] = (
+                    0.0 if np.isnan(seeds[seed, np.uint64(start + r)]) else T[first + k, r] - mean
+                )
 
 
 @kernel
 def _sweep(
-    recipes: _Recipes,
+    recipes: tuple[Ints, Floats, Floats],
     seeds: Floats,
     T: Floats,
     P: Floats,
-    tiling: Tiling,
+    tiling: tuple[Ints, Ints, Ints, Ints, Ints],
     C: Floats,
     block: int,
     power: int,
@@ -77,24 +72,26 @@ def _sweep(
     offset: int,
 ) -> None:
     "With `power` 0 add the transform of `C` to `values`; else add to `C` the adjoint of that power of F."
+    (steps, parameters, means), (prefixes, heights, routes, starts, all_columns) = recipes, tiling
     total, n = P[4], seeds.shape[1]
     for start in range(0, n, block):
         m, entry, at = min(block, n - start), 0, offset + start
-        _tabulate(recipes, seeds, start, m, T)
-        for k in range(len(recipes.means) if power == 2 else 0):
+        fill(steps, parameters, seeds, start, m, T)
+        _complete(steps, means, seeds, start, m, T)
+        for k in range(len(means) if power == 2 else 0):
             for r in range(m):
                 T[k, r] *= T[k, r]
         weights = values[0, at : at + m] if power else T[0]
-        for s in range(len(tiling.heights)):
-            height, route = tiling.heights[s], tiling.routes[s]
-            columns = tiling.columns[tiling.starts[s] : tiling.starts[s + 1]]
+        for s in range(len(heights)):
+            height, route = heights[s], routes[s]
+            columns = all_columns[starts[s] : starts[s + 1]]
             entries, entry = C[entry : entry + height * len(columns)], entry + height * len(columns)
-            multiply(T, tiling.prefixes[s], weights, P[:height], np.intp(0), m)
+            multiply(T, prefixes[s], weights, P[:height], np.intp(0), m)
             if power:
                 adjoint_strip(T, P, height, columns, entries, m)
                 continue
             forward_strip(T, P, height, columns, entries, total, m)
-            if s + 1 == len(tiling.heights) or tiling.routes[s + 1] != route:
+            if s + 1 == len(heights) or routes[s + 1] != route:
                 for target in targets[route]:
                     out = values[max(target, 0), at : at + m]
                     for r in range(m if target >= 0 else 0):
@@ -150,7 +147,7 @@ class Direct(Engine):
     @cached_property
     def _factors(self) -> Ints:
         before = np.zeros(len(self.bases) + 1, np.intp)
-        before[list(self._counts)] = self._recipes.steps[:, 1] - 1
+        before[list(self._counts)] = self._recipes.steps[:, FIRST] - 1
         return np.asarray(before[self.layout.variables] + self.layout.multi_indices, np.uint32)
 
     @cached_property
@@ -169,7 +166,7 @@ class Direct(Engine):
 
     def _seeds(self, nodes: Floats) -> Floats:
         seeds = np.empty((self._seed_count, len(nodes)))
-        for (j, count), row in zip(self._counts.items(), self._recipes.steps[:, 3].tolist()):
+        for (j, count), row in zip(self._counts.items(), self._recipes.steps[:, SEED].tolist()):
             x = np.ascontiguousarray(nodes[:, j])
             if ruled := _ruled(self.bases[j]):
                 seeds[row] = ruled.seeds(x)
@@ -211,20 +208,12 @@ class DirectBinding(Binding):
         entries = np.zeros(tiling.size)
         if c is not None:
             entries[tiling.slots] = c
+        recipes, C = (
+            self.engine._recipes[:],
+            entries.reshape(-1, 4),
+        )  # Numba takes plain tuples faster than named
         for offset, seeds in self._kept_seeds or self._fresh_seeds():
-            _sweep(
-                self.engine._recipes,
-                seeds,
-                T,
-                P,
-                tiling,
-                entries.reshape(-1, 4),
-                block,
-                power,
-                targets,
-                values,
-                offset,
-            )
+            _sweep(recipes, seeds, T, P, tiling[:5], C, block, power, targets, values, offset)
         return entries
 
     def forward(self, c: Floats, routes: Routes | None, out: Floats) -> None:
@@ -237,10 +226,12 @@ class DirectBinding(Binding):
     def dense(self, scale: Floats, dtype: type = float) -> Floats:
         "The matrix itself, in Fortran order, with each row multiplied by its `scale`."
         (T, _, block), scale = self._workspace, np.array(scale, float)
+        steps, parameters, means = self.engine._recipes
         out: Floats = np.empty((self.engine.layout.size, len(self.nodes)), dtype)
         for offset, seeds in self._kept_seeds or self._fresh_seeds():
             for start in range(0, seeds.shape[1], block):
                 m, at = min(block, seeds.shape[1] - start), offset + start
-                _tabulate(self.engine._recipes, seeds, start, m, T)
+                fill(steps, parameters, seeds, start, m, T)
+                _complete(steps, means, seeds, start, m, T)
                 multiply(T, self.engine._factors, scale[at : at + m], out, at, m)
         return out.T
