@@ -28,7 +28,7 @@ class _Kernel:
     def compiled(self) -> Any:
         from numba import njit
 
-        options = _OPTIONS | {"no_cpython_wrapper": not self.callable_from_python}
+        options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": not self.callable_from_python}
         try:
             return njit(cache=True, **options)(self.function)
         except RuntimeError:  # a read-only installation, with no writable folder for Numba's cache

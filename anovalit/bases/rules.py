@@ -22,14 +22,14 @@ from ..kernels import kernel, subroutine
 
 # %% ../../nbs/api/bases/rules.ipynb #494958d8
 COSINES, WAVES, RECURRENCE, LOOKUP = range(4)
-# A step: the rule; the table row of function 1, and how many follow; the row of the seeds; the stretch of parameters.
+# A step: the rule, the first row of the table and their number, the row of seeds, the stretch of parameters.
 RULE, FIRST, COUNT, SEED, BEGIN, END = range(6)
 RESTART = 16
 SPARE_ROWS = 9  # that a table needs after its last function: these come four at a time, and need starts
 
 
 def _sine_series() -> tuple[float, ...]:
-    "The odd coefficients for √2 sin(π u / 2) on [−1, 1], highest first: Taylor's, less Chebyshev's terms from 17 on."
+    "Odd coefficients for √2 sin(πu / 2) on [−1, 1], highest first: Taylor's, less their Chebyshev tail."
     taylor = np.array(
         [2**0.5 * (k % 2) * (-1) ** (k // 2) * (np.pi / 2) ** k / factorial(k) for k in range(26)]
     )
@@ -116,7 +116,7 @@ def fill(steps: Ints, parameters: Floats, seeds: Floats, start: int, m: int, tab
             _recur(own, parameters[steps[s, BEGIN] :], table, first, count)
         elif rule == LOOKUP:
             _interpolate(own, parameters[steps[s, BEGIN] : steps[s, END]], table, first, count)
-        elif rule == COSINES or rule == WAVES:
+        elif rule in (COSINES, WAVES):
             _oscillate(own, 2 if rule == WAVES else 1, table, first, count)
 
 # %% ../../nbs/api/bases/rules.ipynb #dc97ec85

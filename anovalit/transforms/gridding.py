@@ -9,7 +9,7 @@ __all__ = ['PAD', 'NODE_COSTS', 'POINT_COST', 'AXIS_COST', 'Gridding']
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property
-from math import inf, prod
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from scipy import fft
 from ..arrays import Floats, Ints
 from ..bases.base import Basis
 from ..bases.rules import WAVES, Ruled, trigonometric
-from .engine import MAX_GRID, Binding, Engine, Routes
+from .engine import IMPOSSIBLE, MAX_GRID, Binding, Cost, Engine, Routes
 from .kaiser import FINEST_TOL, POINTS_PER_WAVE, WIDTH, response
 
 # %% ../../nbs/api/transforms/gridding.ipynb #432d4f51
@@ -79,8 +79,8 @@ class _Ruler:
         return np.asarray(fft.dct(g, 2)[..., 1 : 1 + self.count] * self.scales)
 
 # %% ../../nbs/api/transforms/gridding.ipynb #b749238e
-NODE_COSTS = 6.5, 18.0, 190.0  # nanoseconds per node, by the order of the term
-POINT_COST, AXIS_COST = 4.0, 2.5e4  # and per point of the grid, and for starting on an axis
+NODE_COSTS = 6.2, 18.0, 150.0  # nanoseconds per node, by the order of the term
+POINT_COST, AXIS_COST = 3.4, 1.8e4  # and per point of the grid, and for starting on an axis
 
 
 class _Term(NamedTuple):
@@ -98,11 +98,11 @@ class Gridding(Engine):
     termwise = True
 
     @staticmethod
-    def cost(bases: Sequence[Basis], bandwidths: Sequence[int], size: int, rows: int, tol: float) -> float:
+    def cost(bases: Sequence[Basis], bandwidths: Sequence[int], size: int, rows: int, tol: float) -> Cost:
         points = prod(POINTS_PER_WAVE * N / 2 + WIDTH for N in bandwidths)
         if len(trigonometric(bases)) < len(bases) or len(bases) > 3 or tol < FINEST_TOL or points > MAX_GRID:
-            return inf
-        return rows * NODE_COSTS[len(bases) - 1] + POINT_COST * points + AXIS_COST * len(bases)
+            return IMPOSSIBLE
+        return Cost(POINT_COST * points + AXIS_COST * len(bases), NODE_COSTS[len(bases) - 1])
 
     @cached_property
     def _scheme(self) -> tuple[list[_Term], list[tuple[int, _Ruler]]]:

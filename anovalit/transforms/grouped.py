@@ -21,9 +21,10 @@ from ..bases.base import Basis
 from ..bases.registry import BasisLike, get_bases
 from ..terms import Layout, Term
 from ..threads import chunks, in_parallel, split, thread_count
+from .costs import ENGINES, SMALL_COST
 from .direct import Direct
 from .layouts import Bandwidths, build_layout
-from .shares import ENGINES, SMALL_COST, THREAD_COST, Share, divide
+from .shares import THREAD_COST, Share, divide
 from .tasks import Task
 
 # %% ../../nbs/api/transforms/grouped.ipynb #5129270c
@@ -157,7 +158,7 @@ class GroupedTransform(_Operator):
         self._tasks = [
             Task(share, rows, nodes[rows]) for share in shares for rows in split(len(nodes), share.row_parts)
         ]
-        self._threaded = any(share.row_parts > 1 or share.engine.termwise for share in shares)
+        self._threaded = len(self._tasks) > len({type(share.engine) for share in shares})
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.plan.at, (self.nodes,)  # native plans are made anew
@@ -231,7 +232,7 @@ class GroupedTransform(_Operator):
         twin = object.__new__(
             type(self)
         )  # a reference to `self` would keep the tables until a garbage collection
-        vars(twin).update(vars(self))
+        twin.__dict__ = vars(self).copy()
         return _Transposed(twin)
 
     def _adjoint(self) -> LinearOperator:

@@ -23,7 +23,7 @@ from ..bases.base import Basis
 from ..bases.rules import WAVES, Ruled, trigonometric
 from ..terms import Layout, Term
 from .embedding import embed
-from .engine import MAX_GRID, Binding, Engine, Routes
+from .engine import IMPOSSIBLE, MAX_GRID, Binding, Cost, Engine, Routes
 
 # %% ../../nbs/api/transforms/nufft.ipynb #b753b930
 MARGIN = 0.5  # the share of `tol` asked of a library, whose estimate of its error is only approximate
@@ -124,11 +124,11 @@ class Finufft(_Nufft):
     "One FINUFFT plan per term."
 
     @staticmethod
-    def cost(bases: Sequence[Basis], bandwidths: Sequence[int], size: int, rows: int, tol: float) -> float:
+    def cost(bases: Sequence[Basis], bandwidths: Sequence[int], size: int, rows: int, tol: float) -> Cost:
         if len(bases) > 3 or tol < 1e-13:
-            return inf
+            return IMPOSSIBLE
         grid, width = _grid(bases, bandwidths), 2 - log10(tol)
-        return float(3e4 + 0.8 * grid * log2(grid) + rows * (16 * len(bases) + 0.3 * width ** len(bases)))
+        return Cost(3e4 + 0.8 * grid * log2(grid), 16 * len(bases) + 0.3 * width ** len(bases))
 
     def _plan(self, shape: tuple[int, ...], turns: Floats) -> _Exponentials:
         import finufft
@@ -181,11 +181,11 @@ class Nfft(_Nufft):
     "One pyNFFT3 plan per term."
 
     @staticmethod
-    def cost(bases: Sequence[Basis], bandwidths: Sequence[int], size: int, rows: int, tol: float) -> float:
+    def cost(bases: Sequence[Basis], bandwidths: Sequence[int], size: int, rows: int, tol: float) -> Cost:
         if tol < 1e-13:
-            return inf
+            return IMPOSSIBLE
         grid, width = _grid(bases, bandwidths), 2 * _cutoff(tol) + 2
-        return float(1e5 + grid * log2(grid) + rows * (40 + 1.5 * width ** len(bases)))
+        return Cost(1e5 + grid * log2(grid), 40 + 1.5 * width ** len(bases))
 
     def _plan(self, shape: tuple[int, ...], turns: Floats) -> _Exponentials:
         return _NfftPlan(shape, turns, _cutoff(self.tol))

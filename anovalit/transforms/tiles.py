@@ -65,7 +65,7 @@ def tile(factors: Ints, routes: Ints) -> Tiling:
 
 # %% ../../nbs/api/transforms/tiles.ipynb #a87b8327
 @kernel
-def multiply(T: Floats, factors: Ints, start: Floats, out: Floats, at: int, m: int) -> None:
+def multiply(T: Floats, factors: Ints, start: Floats, out: Floats, at: int | np.intp, m: int) -> None:
     "Set row p of `out`, from column `at` on, to `start` times the rows `factors[p]` of the table."
     for p in range(len(out)):
         first = factors[p, 0]
