@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = [
-    {"arrays", "threads", "kernels", "deferred", "blocks", "atomic", "tails"},
+    {"arrays", "threads", "kernels", "lanes", "deferred", "blocks", "atomic", "tails"},
     {"terms"},
     {"bases"},
     {"transforms"},

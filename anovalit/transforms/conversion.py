@@ -16,8 +16,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..kernels import kernel, subroutine
+from ..lanes import load, multiply_add, store, total, zeros
 from .grids import STRETCH, Band, Grid
-from .lanes import load, multiply_add, store, total, zeros
 
 # %% ../../nbs/api/transforms/conversion.ipynb #895ae5ec
 RUN = 8

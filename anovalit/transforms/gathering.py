@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..kernels import kernel, subroutine
-from .lanes import load, multiply_add, store, total
+from ..lanes import load, multiply_add, store, total
 
 # %% ../../nbs/api/transforms/gathering.ipynb #5bdf2046
 class _Side(NamedTuple):

@@ -10,8 +10,8 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..kernels import kernel, subroutine
+from ..lanes import load, multiply_add, store, total, zeros
 from .kaiser import DEGREE, WIDTH, polynomials
-from .lanes import load, multiply_add, store, total, zeros
 
 # %% ../../nbs/api/transforms/spreading.ipynb #e1f2e50a
 BLOCK = 64  # rows whose windows fit in the first-level cache
