@@ -22,6 +22,7 @@ from .sobol import player_indices, proportions, ranking, term_variances
 from .summary import Summary
 from ..learning.result import Fit
 from ..terms import label as term_label
+from ..threads import serial_blas
 
 # %% ../../nbs/api/interpret/sensitivity.ipynb #14e78385
 def group_owners(groups: Mapping[Hashable, Sequence[int]], names: Sequence[Hashable]) -> Ints:
@@ -90,6 +91,7 @@ def _left_out(fit: Fit) -> str:
     return f" The fit left out {count:,} row(s) whose target looks like a typo." if count else ""
 
 
+@serial_blas()
 def sensitivity(
     fit: Fit,
     summary: Summary,

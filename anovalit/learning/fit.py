@@ -34,6 +34,7 @@ from .smoothness import capped, learnt_smoothness, sobolev_weights
 from ..solvers.posterior import DRAWS
 from ..solvers.problem import Batch, Solution
 from ..solvers.solve import solve
+from ..threads import serial_blas
 from ..transforms.grouped import Plan
 
 # %% ../../nbs/api/learning/fit.ipynb #e909d61f
@@ -202,7 +203,7 @@ def fit_expansion(training: Training, axes: Sequence[Axis | None], settings: Set
     "Fit the training set. An axis that is `None` gets its basis from the search."
     tame = settings.loss == "squares" and not settings.keep_outliers
     way = _fit_given if not settings.learns_prior else _fit_tame if tame else _fit_learnt
-    with progress(settings.verbose) as tick:
+    with progress(settings.verbose) as tick, serial_blas():
         fit = way(training, axes, settings, tick)
     if len(fit.outliers):
         warnings.warn(

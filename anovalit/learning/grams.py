@@ -12,7 +12,7 @@ import numpy as np
 from scipy.linalg import blas
 
 from ..arrays import Floats, Ints
-from ..threads import chunks
+from ..threads import chunks, threaded_blas
 from ..transforms.grouped import DENSE_ENTRIES, GroupedTransform
 
 # %% ../../nbs/api/learning/grams.ipynb #908eda13
@@ -37,10 +37,11 @@ def extended_gram(F: GroupedTransform, w: Floats, known: Floats, places: Ints, d
     across: Floats = np.zeros((len(old), len(both)), dtype, "F")
     within: Floats = np.zeros((len(both), len(both)), dtype, "F")
     (gemm, syrk), roots = blas.get_blas_funcs(("gemm", "syrk"), [across]), np.sqrt(w)
-    for part in chunks(rows, DENSE_ENTRIES // size):
-        block = fresh.dense(part, roots, dtype)
-        across = gemm(1, kept.dense(part, roots, dtype), block, 1, across, trans_a=True, overwrite_c=True)
-        within = syrk(1, block, 1, within, trans=1, overwrite_c=True)
+    with threaded_blas(2 * rows * size * len(both)):
+        for part in chunks(rows, DENSE_ENTRIES // size):
+            block = fresh.dense(part, roots, dtype)
+            across = gemm(1, kept.dense(part, roots, dtype), block, 1, across, trans_a=True, overwrite_c=True)
+            within = syrk(1, block, 1, within, trans=1, overwrite_c=True)
     within += np.triu(within, 1).T
     top = np.hstack([known.T[places[old]].take(places[old], axis=1).astype(dtype, copy=False), across[:, 1:]])
     order = np.argsort(np.r_[old, new])

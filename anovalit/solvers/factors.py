@@ -13,6 +13,7 @@ from scipy.linalg import blas, eigh, lapack, pinvh
 
 from ..arrays import Array, Floats
 from .problem import product
+from ..threads import threaded_blas
 
 # %% ../../nbs/api/solvers/factors.ipynb #ae4f0327
 ROUNDING = float(np.finfo(float).eps)
@@ -33,7 +34,8 @@ class Spectrum:
         scale = squared_weights[free:] ** -0.5
         means = pinvh(matrix[:free, :free], rtol=np.sqrt(ROUNDING)) @ matrix[:free, free:]
         centred = (matrix[free:, free:] - matrix[free:, :free] @ means) * scale * scale[:, None]
-        values, vectors = eigh(centred, overwrite_a=True, check_finite=False, driver="evd")
+        with threaded_blas(10 * len(matrix) ** 3):
+            values, vectors = eigh(centred, overwrite_a=True, check_finite=False, driver="evd")
         largest = max(values.max(initial=0), (np.diag(matrix)[free:] * scale**2).max(initial=0))
         seen = values > ROUNDING * max(16, len(matrix) ** 0.5) * largest
         vectors = vectors[:, seen] * scale[:, None]
@@ -56,8 +58,9 @@ FEW_COLUMNS = 4  # up to here, products with vectors beat one with a matrix, for
 def inverse_root(matrix: Floats) -> Floats | None:
     "The inverse of the upper Cholesky factor, or `None` if there is none. It may overwrite `matrix`."
     potrf, trtri = lapack.get_lapack_funcs(("potrf", "trtri"), [matrix])
-    upper, failed = potrf(matrix, overwrite_a=True)
-    return None if failed else np.asarray(trtri(upper, overwrite_c=True)[0])
+    with threaded_blas(len(matrix) ** 3):
+        upper, failed = potrf(matrix, overwrite_a=True)
+        return None if failed else np.asarray(trtri(upper, overwrite_c=True)[0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,12 +91,14 @@ class Factor:
         trmv, trmm = blas.get_blas_funcs(("trmv", "trmm"), [self.root])
         if columns.shape[1] <= FEW_COLUMNS:
             return np.array([trmv(self.root, column, trans=transposed) for column in columns.T], float).T
-        return np.asarray(trmm(1, self.root, columns, trans_a=transposed), float)
+        with threaded_blas(len(columns) * columns.size):
+            return np.asarray(trmm(1, self.root, columns, trans_a=transposed), float)
 
     def norms(self, rows: Floats) -> Floats:
         "The squared norm of each row of `rows @ root`. It may overwrite `rows`."
         if self.triangular:
-            rows = blas.get_blas_funcs("trmm", [self.root])(1, self.root, rows, side=1, overwrite_b=True)
+            with threaded_blas(len(self.root) * rows.size):
+                rows = blas.get_blas_funcs("trmm", [self.root])(1, self.root, rows, side=1, overwrite_b=True)
         else:
             rows = product(rows, self.root)
         return np.asarray(np.einsum("ij,ij->i", rows, rows))

@@ -16,7 +16,7 @@ from scipy.sparse.linalg import LinearOperator
 
 from ..arrays import Array, Floats
 from ..deferred import Deferred, resolve
-from ..threads import chunks
+from ..threads import chunks, threaded_blas
 
 # %% ../../nbs/api/solvers/problem.ipynb #01612a5b
 PANEL = 2**22  # entries of a temporary matrix: wide enough for BLAS, and only 32 MB
@@ -30,7 +30,8 @@ def per_row(values: Array, like: Array) -> Array:
 def product(left: Array, right: Array) -> Array:
     "`left @ right` by SciPy's BLAS. The threads of NumPy's would fight those of the factorisations."
     gemm, turned = get_blas_funcs("gemm", [left, right]), left.flags.c_contiguous  # which spares a copy
-    result = gemm(1, left.T if turned else left, right.reshape(len(right), -1), trans_a=turned)
+    with threaded_blas(2 * len(left) * right.size):
+        result = gemm(1, left.T if turned else left, right.reshape(len(right), -1), trans_a=turned)
     return np.asarray(result).reshape(len(left), *right.shape[1:])
 
 

@@ -27,6 +27,7 @@ from .problem import Batch, Posterior, Solution
 from .ridge import Ridge
 from .risk import Risk
 from .selection import SPECTRUM_LIMIT, Solver, cross_validate, leave_one_out
+from ..threads import serial_blas
 
 # %% ../../nbs/api/solvers/solve.ipynb #9d87af25
 LOSSES: dict[str, Loss] = {
@@ -76,6 +77,7 @@ def _prepare(risk: Risk, loss: str) -> tuple[Risk, Array]:
     return replace(risk, data=risk.data.map(lambda b: replace(b, y=b.y - level))), level
 
 
+@serial_blas()
 def solve(
     data: Blocks[Batch],
     *,
@@ -130,7 +132,7 @@ def solve(
             f"The solver stopped after {found.n_iter} iterations at a residual of {found.residual:.1e}, "
             f"short of tol={tol:.1e}. Raise alpha, max_iter or tol, or lower the bandwidths."
         )
-        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
     def balanced(values: Array) -> Array:
         return values - values.mean(axis=1, keepdims=True) if loss != "squares" and c.ndim == 2 else values

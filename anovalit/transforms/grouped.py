@@ -20,7 +20,7 @@ from ..arrays import Array, Floats, Ints
 from ..bases.base import Basis
 from ..bases.registry import BasisLike, get_bases
 from ..terms import Layout, Term
-from ..threads import chunks, in_parallel, split, thread_count
+from ..threads import chunks, in_parallel, split, thread_count, threaded_blas
 from .costs import ENGINES, SMALL_COST
 from .direct import Direct
 from .layouts import Bandwidths, build_layout
@@ -222,7 +222,8 @@ class GroupedTransform(_Operator):
             isinstance(task.share.engine, Direct) for task in self._tasks
         ):
             return np.column_stack([self._matvec(c) for c in C.T])
-        return np.concatenate([self.dense(rows) @ C for rows in self._row_chunks()])
+        with threaded_blas(2 * self.shape[0] * C.size):
+            return np.concatenate([self.dense(rows) @ C for rows in self._row_chunks()])
 
     def _rmatmat(self, Y: Array) -> Array:
         return np.column_stack([self._rmatvec(y) for y in Y.T])
@@ -257,8 +258,9 @@ class GroupedTransform(_Operator):
         roots = np.sqrt(self._row_weights(weights))
         gram: Floats = np.zeros((self.shape[1],) * 2, dtype, order="F")
         syrk = blas.get_blas_funcs("syrk", [gram])
-        for rows in self._row_chunks() if self.shape[0] else ():
-            gram = syrk(1.0, self.dense(rows, roots, dtype), 1.0, gram, trans=1, overwrite_c=True)
+        with threaded_blas(self.shape[0] * gram.size):
+            for rows in self._row_chunks() if self.shape[0] else ():
+                gram = syrk(1.0, self.dense(rows, roots, dtype), 1.0, gram, trans=1, overwrite_c=True)
         for part in chunks(len(gram), 128):  # mirrored in strips, which stay in the cache
             gram[part.start :, part] += np.triu(gram[part, part.start :], 1).T
         return gram
