@@ -66,7 +66,7 @@ class Expansion:
         complete = self._bare_bases is not None and not np.isnan(nodes).any()
         if (n_jobs, complete) not in self._plans:
             bases = self._bare_bases if complete else None
-            self._plans[n_jobs, complete] = Plan(bases or self.bases, self.layout, n_jobs)
+            self._plans[n_jobs, complete] = Plan(bases or self.bases, self.layout, n_jobs, reused=False)
         return self._plans[n_jobs, complete].at(nodes)
 
     def __call__(self, nodes: Floats, n_jobs: int | None = None) -> Array:

@@ -22,7 +22,7 @@ Term = tuple[int, ...]
 
 def sort_terms(terms: Iterable[Term]) -> list[Term]:
     "Distinct terms by order, then lexicographically."
-    return sorted(set(terms), key=lambda term: (len(term), term))
+    return sorted(sorted(dict.fromkeys(terms)), key=len)  # a set would shuffle terms that come in order
 
 
 def terms_up_to(variables: Sequence[int], order: int) -> list[Term]:

@@ -41,6 +41,7 @@ class Plan:
     n_jobs: int | None = None
     tol: float = 1e-9
     engine: str = "auto"
+    reused: bool = True  # whether the same nodes meet many products, so that kept tables pay
 
     def __post_init__(self) -> None:
         if self.engine not in ("auto", *ENGINES):
@@ -67,7 +68,7 @@ class Plan:
     def _shares(self, rows: int) -> list[Share]:
         key = int(2 ** (round(2 * np.log2(rows)) / 2)), thread_count(self.n_jobs)
         if key not in self._known_shares:
-            self._known_shares[key] = divide(self.direct, self.engine, *key)
+            self._known_shares[key] = divide(self.direct, self.engine, *key, self.reused)
         return self._known_shares[key]
 
 # %% ../../nbs/api/transforms/grouped.ipynb #8bd0a1f2
@@ -221,9 +222,9 @@ class GroupedTransform(_Operator):
         if C.shape[1] < MANY_COLUMNS or not all(
             isinstance(task.share.engine, Direct) for task in self._tasks
         ):
-            return np.column_stack([self._matvec(c) for c in C.T])
+            return np.array([self._matvec(c) for c in C.T]).T  # in which order a sum over the classes is fast
         with threaded_blas(2 * self.shape[0] * C.size):
-            return np.concatenate([self.dense(rows) @ C for rows in self._row_chunks()])
+            return np.concatenate([self.dense(rows) @ C for rows in self._row_chunks(self.shape[0])])
 
     def _rmatmat(self, Y: Array) -> Array:
         return np.column_stack([self._rmatvec(y) for y in Y.T])
@@ -241,8 +242,8 @@ class GroupedTransform(_Operator):
 
     _transpose = _adjoint  # the matrix is real
 
-    def _row_chunks(self) -> list[slice]:
-        return chunks(self.shape[0], max(256, DENSE_ENTRIES // self.shape[1]))
+    def _row_chunks(self, rows: int) -> list[slice]:
+        return chunks(rows, max(256, DENSE_ENTRIES // self.shape[1]))
 
     def _row_weights(self, weights: Floats | None) -> Floats:
         return np.broadcast_to(1.0 if weights is None else weights, self.shape[:1])
@@ -258,9 +259,10 @@ class GroupedTransform(_Operator):
         roots = np.sqrt(self._row_weights(weights))
         gram: Floats = np.zeros((self.shape[1],) * 2, dtype, order="F")
         syrk = blas.get_blas_funcs("syrk", [gram])
-        with threaded_blas(self.shape[0] * gram.size):
-            for rows in self._row_chunks() if self.shape[0] else ():
-                gram = syrk(1.0, self.dense(rows, roots, dtype), 1.0, gram, trans=1, overwrite_c=True)
+        used = np.flatnonzero(roots)  # a fold of the rows, or a hinge loss, leaves many out
+        with threaded_blas(len(used) * gram.size):
+            for rows in self._row_chunks(len(used)) if len(used) else ():
+                gram = syrk(1.0, self.dense(used[rows], roots, dtype), 1.0, gram, trans=1, overwrite_c=True)
         for part in chunks(len(gram), 128):  # mirrored in strips, which stay in the cache
             gram[part.start :, part] += np.triu(gram[part, part.start :], 1).T
         return gram

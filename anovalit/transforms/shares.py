@@ -73,7 +73,7 @@ def _split(
     return _Split(kind, [terms], parts, repeated + (total - repeated) / parts + WAKE_COST * (parts > 1))
 
 # %% ../../nbs/api/transforms/shares.ipynb #07721b2e
-def divide(whole: Direct, engine: str, rows: int, threads: int) -> list[Share]:
+def divide(whole: Direct, engine: str, rows: int, threads: int, reused: bool = True) -> list[Share]:
     "The shares of the terms of `whole`, for the engine with this name or `'auto'`."
     (estimates, repeated), kinds = estimate(whole, engine, rows), list(ENGINES.values())
 
@@ -88,7 +88,9 @@ def divide(whole: Direct, engine: str, rows: int, threads: int) -> list[Share]:
         own = sum(part.duration + CALL_COST * (part.kind is not Direct) for part in parts)
         return own + (len(parts) - 1) * (SHARE_COST + MERGE_COST * rows)
 
-    possible = (splits(*option) for option in options(whole, estimates, rows) if option[1].max() < inf)
+    possible = (
+        splits(*option) for option in options(whole, estimates, rows, reused) if option[1].max() < inf
+    )
     shares = [
         _share(whole, part.kind, np.union1d(0, group), part.row_parts)
         for part in min(possible, key=duration)
