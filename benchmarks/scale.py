@@ -23,6 +23,10 @@ from anovalit.threads import chunks
 from benchmarks.timing import arguments, duration, print_machine, print_table, timed
 
 TRUE_PAIRS = {(3, 17), (40, 41), (99, 250), (123, 499), (300, 411)}
+OTHER_KERNELS = (
+    "al.GroupedTransform(X).gram(dtype=np.float32); al.GroupedTransform(X, engine='gridding').T @ X[:, 0]; "
+    "al.GroupedTransform(X, 'chui2', engine='wavelet').T @ X[:, 0]"
+)
 STATUS = Path("/proc/self/status")
 
 
@@ -113,7 +117,14 @@ def start_up():
         ):
             seconds = fresh_seconds(setup + before, call, NUMBA_CACHE_DIR=cache)
             lines.append((f"small fit, {case}", seconds, None, None))
-    return lines
+    with tempfile.TemporaryDirectory() as cache:
+        first, later = (
+            fresh_seconds(setup, f"{call}; {OTHER_KERNELS}", NUMBA_CACHE_DIR=cache) for _ in range(2)
+        )
+    return [
+        *lines,
+        ("every engine, first after installing", first, None, f"{duration(later)} in a later process"),
+    ]
 
 
 SECTIONS = {

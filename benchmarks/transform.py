@@ -1,5 +1,7 @@
 """One forward and one adjoint grouped transform, beside the peers and the machine's limit."""
 
+from itertools import chain, islice
+
 import numpy as np
 
 import anovalit as al
@@ -19,8 +21,10 @@ SHAPES = [
     (4, 100_000, (256, 64)),
     (3, 100_000, (256, 256)),
 ]
+WAVELETS = "chui1", "chui2", "chui3", "chui4"
 MIXTURE = ["per", "cos", "cheb", "std", "legendre", "chui2", "hermite", "db4"]
 RANDOM_SHAPES = 10
+NARROW = [(4, 1000, (8,)), (4, 10_000, (8,)), (10, 10_000, (8,)), (10, 100_000, (8,))]
 WORK = 3e9  # the most rows × coefficients of a random shape, so that the slowest engine takes seconds
 HOPELESS = 3  # seconds; an engine that a tenth of the rows shows to be slower than this is left out
 
@@ -59,12 +63,12 @@ class Case:
         return f"{4 * np.prod(self.F.shape, dtype=float) / seconds / (1e9 * dgemm_rate()):.0%}"
 
 
-def random_cases(seed, bases=("cos", "per")):
-    """Shapes of order 1 to 4, half of them with a sparse set of terms."""
+def random_cases(seed, bases=("cos", "per"), tops=(256, 64, 10, 4)):
+    """Shapes of order 1 to 4 with bandwidths under twice the `tops`, half with a sparse set of terms."""
     rng = np.random.default_rng(seed)
     while True:
         order, d, rows = int(rng.integers(1, 5)), int(rng.integers(4, 13)), int(10 ** rng.uniform(3, 5))
-        bandwidths = tuple(2 * int(top ** rng.uniform(0.3, 1)) for top in (256, 64, 10, 4)[:order])
+        bandwidths = tuple(2 * int(top ** rng.uniform(0.3, 1)) for top in tops[:order])
         basis, terms = str(rng.choice(bases)), terms_up_to(range(d), order)
         if basis.startswith("chui"):
             bandwidths = tuple(2 ** (N.bit_length() - 1) for N in bandwidths)
@@ -104,18 +108,28 @@ def per():
     return (beside_peer(Case(*shape, "per")) for shape in SHAPES)
 
 
-def baseline():
-    """Beside one FINUFFT plan per term, on all cores"""
-    low_order = (case for case in random_cases(1) if len(case.bandwidths) <= 3)
-    for case in [*(Case(*shape) for shape in SHAPES), *(next(low_order) for _ in range(RANDOM_SHAPES))]:
+def beside_baseline(fixed, cases):
+    low_order = (case for case in cases if len(case.bandwidths) <= 3)
+    for case in [*fixed, *islice(low_order, RANDOM_SHAPES)]:
         both = finufft_per_term(case.X, case.basis, case.F.terms, case.bandwidths, thread_count(None))
         theirs, ours = best_of(both), case.seconds()
         yield case.row | {"FINUFFT": duration(theirs), "anovalit": duration(ours), "ratio": theirs / ours}
 
 
+def baseline():
+    """Beside one FINUFFT plan per term, on all cores"""
+    return beside_baseline((Case(*shape) for shape in SHAPES), random_cases(1))
+
+
+def narrow():
+    """The same at bandwidths up to 8: main effects alone, which gain least, and random shapes"""
+    fixed = (Case(*shape, basis) for basis in ("cos", "per") for shape in NARROW)
+    return beside_baseline(fixed, random_cases(3, tops=(5, 5, 5, 5)))
+
+
 def bases():
     """Every basis: all terms to order 2, and a chain of terms to order 4"""
-    chain = [tuple(range(j, j + order)) for order in range(1, 5) for j in range(9 - order)]
+    links = [tuple(range(j, j + order)) for order in range(1, 5) for j in range(9 - order)]
     for basis in [
         "per",
         "cos",
@@ -129,7 +143,7 @@ def bases():
         "db4",
         MIXTURE,
     ]:
-        for case in Case(8, 50_000, (32, 8), basis), Case(8, 50_000, (32, 8, 4, 4), basis, chain):
+        for case in Case(8, 50_000, (32, 8), basis), Case(8, 50_000, (32, 8, 4, 4), basis, links):
             seconds, memory = case.seconds(), peak_memory(lambda case=case: case.both(case.transform()))
             yield case.row | {"coefficients": len(case.c), "time": duration(seconds), "peak MB": memory}
 
@@ -154,7 +168,8 @@ def direct():
 
 def engines():
     """The automatic choice against each engine, on random shapes"""
-    for _, case in zip(range(RANDOM_SHAPES), random_cases(2, ("cos", "per", "cheb", "chui2"))):
+    mixed, wavelets = random_cases(2, ("cos", "per", "cheb", "chui2")), random_cases(4, WAVELETS)
+    for case in chain(islice(mixed, 2 * RANDOM_SHAPES), islice(wavelets, RANDOM_SHAPES)):
         times = {}
         for engine in "direct", "finufft", "nfft", "gridding", "wavelet":
             try:
@@ -172,7 +187,7 @@ def engines():
         }
 
 
-SECTIONS = {section.__name__: section for section in (cos, per, baseline, bases, direct, engines)}
+SECTIONS = {section.__name__: section for section in (cos, per, baseline, narrow, bases, direct, engines)}
 
 if __name__ == "__main__":
     for name in arguments(__doc__, SECTIONS).sections:

@@ -49,6 +49,13 @@ ALONE = [
 ]
 
 
+def random_shapes(count=20):
+    rng = np.random.default_rng(1)
+    for _ in range(count):
+        basis, dimension = f"chui{rng.integers(1, 5)}", int(rng.integers(2, 9))
+        yield basis, dimension, int(10 ** rng.uniform(2.5, 4.3)), int(rng.integers(0, 7))
+
+
 def model(basis, level, alpha=ALPHA):
     bandwidths = (2 ** (level + 1),) * 2
     return al.ANOVARegressor(
@@ -144,6 +151,7 @@ def large_fit(alpha):
 def main():
     sections = {
         "transforms": ("Forward plus adjoint, order 2", (transforms(*shape) for shape in TRANSFORMS)),
+        "random": ("The same on random shapes", (transforms(*shape) for shape in random_shapes())),
         "fits": ("Whole fits, order 2", (fits(*shape) for shape in FITS)),
         "engines": ("Forward plus adjoint by engine", (engines(*shape) for shape in ALONE)),
         "large": ("`chui2` on 100,000 × 6, order 2, levels to 5", map(large_fit, (ALPHA, "auto"))),

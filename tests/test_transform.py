@@ -1,6 +1,8 @@
 """Every basis and engine against the matrix written out from the definition."""
 
+import gc
 import pickle
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import product
@@ -13,6 +15,7 @@ from scipy import special, stats
 import anovalit as al
 from anovalit.bases.centred import Centred
 from anovalit.bases.registry import get_basis
+from anovalit.bases.tabulated import Tabulated
 from anovalit.terms import cross, terms_up_to
 from anovalit.transforms.kaiser import FINEST_TOL
 
@@ -106,11 +109,73 @@ def test_gram_squares_and_complex_columns():
     F, w = al.GroupedTransform(X, bandwidths=(6, 4)), rng.random(500)
     matrix = definition(X, ["cos"] * 3, rectangles(3, (6, 4)))
     assert np.allclose(F.gram(w), matrix.T * w @ matrix)
+    for some in w * (w > 0.7), 0 * w:
+        assert np.allclose(F.gram(some), matrix.T * some @ matrix)
     assert np.allclose(F.squares(w), w @ matrix**2)
     for columns in 2, 40:
         C = rng.normal(size=(F.shape[1], columns)) * (1 + 2j)
         assert np.allclose(F @ C, matrix @ C)
         assert np.allclose(F.T @ (matrix @ C), matrix.T @ matrix @ C)
+
+
+def test_the_transpose_is_a_whole_operator():
+    F = al.GroupedTransform(nodes(["cos"] * 2, 30), bandwidths=(4, 3))
+    matrix, c, y = F.dense(), np.arange(F.shape[1]), np.arange(30)
+    for T in F.T, F.H, pickle.loads(pickle.dumps(F.T)):
+        assert np.allclose(T @ y, y @ matrix) and np.allclose(T @ list(y), y @ matrix)
+        assert np.allclose(T @ y[:, None], matrix.T @ y[:, None]) and np.allclose(T @ np.eye(30), matrix.T)
+        assert np.allclose(T.rmatvec(c), matrix @ c) and np.allclose(T.T @ np.eye(len(c)), matrix)
+        assert np.allclose((T @ F) @ c, matrix.T @ matrix @ c)
+    for operator, wrong in (F, y), (F.T, c):
+        with pytest.raises(ValueError, match="mismatch"):
+            operator @ wrong
+
+
+def test_a_transform_is_freed_without_the_garbage_collector():
+    F = al.GroupedTransform(nodes(["cos"] * 2, 30))
+    F @ (F.T @ np.ones(30))
+    held = weakref.ref(F.nodes)
+    gc.disable()
+    try:
+        del F
+        assert held() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("name", ["cos", "per"])
+def test_waves_of_every_count(name):
+    X = np.r_[nodes([name] * 2, 9), [[1e-3, 1e-7]]]
+    for N in range(2, 72):
+        F = al.GroupedTransform(X, name, bandwidths=(N,), engine="direct")
+        assert np.abs(F.dense() - definition(X, [name] * 2, rectangles(2, (N,)))).max() < 5e-13
+
+
+@pytest.mark.parametrize("rows", [1, 8, 13, 515])
+@pytest.mark.parametrize("count", [1, 7, 8, 9, 20])
+def test_stored_functions_are_interpolated(count, rows):
+    rng, knots = np.random.default_rng(count), np.arange(30.0)
+    basis = Tabulated(knots, np.full(31, 1 / 31), rng.normal(size=(31, count)), np.ones(count))
+    x = rng.uniform(-2, 32, rows)
+    values = np.column_stack([np.interp(x, knots, column) for column in basis.values[:-1].T])
+    x[-1], values[-1] = np.nan, basis.values[-1]
+    assert np.allclose(basis.evaluate(x, count + 1)[:, 1:], values, rtol=0, atol=1e-13)
+    F = al.GroupedTransform(np.c_[x, x[::-1]], basis, bandwidths=(count + 1,))
+    assert_is_matrix(F, np.c_[np.ones(rows), values, values[::-1]], 1e-13)
+
+
+@pytest.mark.parametrize(
+    ("basis", "rows", "bandwidths", "engines"),
+    [
+        ("chui4", 10_000, (2, 2), {"Direct"}),
+        ("chui4", 10_000, (64, 64), {"Local"}),
+        ("cos", 300, (400, 84), {"Direct"}),
+        ("cos", 100_000, (8, 84), {"Direct", "Gridding"}),
+    ],
+)
+def test_clear_choices_of_engine(basis, rows, bandwidths, engines):
+    F = al.GroupedTransform(np.zeros((rows, 3)), basis, bandwidths=bandwidths, n_jobs=2)
+    assert {type(task.share.engine).__name__ for task in F._tasks} == engines
 
 
 @dataclass(frozen=True)

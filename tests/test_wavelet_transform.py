@@ -16,6 +16,7 @@ from anovalit.transforms.layouts import build_layout
 
 FAMILIES = [[name] * 4 for name in ("chui1", "chui2", "chui3", "chui4", "db2", "coif2")]
 MIXTURES = [["chui4", "db3", "chui1", "chui2"], ["chui2", "cos", "sym4", "chui3"]]
+MIXTURES += [["chui1", "cos", "chui1", "chui1"], ["chui1", "chui2", "chui1", "chui2"]]
 BANDWIDTHS = (256, 32, 16, 8)
 
 
@@ -54,7 +55,7 @@ def test_orders_one_to_four(names, engine):
 
 
 @pytest.mark.parametrize("depth", range(5))
-@pytest.mark.parametrize("names", [["chui3"] * 4, MIXTURES[1]], ids="-".join)
+@pytest.mark.parametrize("names", [["chui1"] * 4, ["chui3"] * 4, *MIXTURES[1:]], ids="-".join)
 def test_every_depth_of_bands(names, depth, monkeypatch):
     merge = grids._merge
     monkeypatch.setattr(grids, "_merge", lambda bases, starts, stops, _: merge(bases, starts, stops, depth))
