@@ -2,6 +2,7 @@
 
 import pickle
 from functools import reduce
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -89,6 +90,16 @@ def test_wide_terms_go_to_the_wavelet_engine():
         sum(len(share.terms) - 1 for share in F.plan._shares(5000) if type(share.engine) is wavelet.Local)
         == 10
     )
+
+
+@pytest.mark.parametrize("name", ["chui1", "chui4", "db2"])
+def test_thousands_of_small_grids_stay_apart(name):
+    X = np.random.default_rng(0).random((3, 16))
+    sets = dict.fromkeys(combinations(range(16), 4), np.array([[1, 4, 4, 1], [1, 7, 5, 1]]))
+    sets[0, 1, 2] = (16, 16, 16)
+    F, exact = (al.GroupedTransform(X, name, bandwidths=sets, engine=e) for e in ("wavelet", "direct"))
+    c = exact.T @ np.ones(3)
+    assert np.allclose(F.T @ np.ones(3), c) and np.allclose(F @ c, exact @ c)
 
 
 def test_refusals():

@@ -34,8 +34,8 @@ RESTART = 16
 
 def _sine_series() -> tuple[float, ...]:
     "Odd coefficients for √2 sin(πu / 2) on [−1, 1], highest first: Taylor's, less their Chebyshev tail."
-    taylor = np.array(
-        [2**0.5 * (k % 2) * (-1) ** (k // 2) * (np.pi / 2) ** k / factorial(k) for k in range(26)]
+    taylor = 2**0.5 * np.array(
+        [k % 2 * (-1) ** (k // 2) * (np.pi / 2) ** k / factorial(k) for k in range(26)]
     )
     tail = chebyshev.cheb2poly(chebyshev.poly2cheb(taylor) * (np.arange(26) > 16))
     return tuple((taylor - tail)[15::-2].tolist())

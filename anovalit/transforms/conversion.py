@@ -63,13 +63,10 @@ class Conversion(NamedTuple):
             indices = multi_indices[inside, : len(grid)] - [band.start for band in grid]
             rows = np.ravel_multi_index(indices.T, own[:, COUNT]) // own[-1, COUNT]
             place = np.array([inside, rows * own[-1, LENGTH], own[-1, BY_RUNS] + indices[:, -1]])
-            places.append(
-                place[:, place[COLUMN].argsort(kind="stable")]
-            )  # so neighbours write to different rows
-        sizes, ends = (
-            [prod(band.length for band in grid) for grid in grids],
-            np.cumsum([0, *map(len, positions)]),
-        )
+            apart = place[COLUMN].argsort(kind="stable")  # so that neighbours write to different rows
+            places.append(place[:, apart])
+        sizes = [prod(band.length for band in grid) for grid in grids]
+        ends = np.cumsum([0, *map(len, positions)])
         return cls(
             np.cumsum(np.concatenate([[0], *lengths])).astype(np.uint32),
             np.column_stack(cells).astype(np.uint32),
@@ -131,9 +128,10 @@ def convert(plan: Conversion, c: Floats, points: Floats, back: bool) -> None:
                 for p in range(np.uint64(target), np.uint64(target if back else target + above * new)):
                     points[p] = 0.0
                 _last_axis(plan, g, c, points, source if back else target, back)
+            first = axes[g, i, BY_COLUMNS if back else BY_ROWS]
             for a in range(0 if i == order - 1 else above):
-                first = axes[g, i, BY_COLUMNS if back else BY_ROWS]
-                _other_axis(
-                    plan, first, new, below, points, source + a * old * below, target + a * new * below
-                )
+                reading, writing = source + a * old * below, target + a * new * below
+                _other_axis(plan, first, new, below, points, reading, writing)
+            if step < order - 1 or not back:
+                store(points, target + above * new * below, zeros(_STRETCH))
             source = target

@@ -64,10 +64,8 @@ def _pick(
 # %% ../../nbs/api/transforms/gathering.ipynb #e2b9fe64
 _ONE, _TWO, _FOUR = ((0,) * count for count in (1, 2, 4))
 SMALL_GRID = 1024  # points; in a larger one, runs seldom overlap
-OFFSET, END, ORDER, TERM, WEIGHTED = range(
-    5
-)  # what describes a grid: the first two place it among all points
-STARTS, VALUES, PITCH, WIDTH, LENGTH = range(5)  # and an axis: the first three place it in the tables
+OFFSET, END, ORDER, TERM, WEIGHTED = range(5)  # of a grid: the first two place it among all points
+STARTS, VALUES, PITCH, WIDTH, LENGTH = range(5)  # of an axis: the first three place it in the tables
 
 
 @subroutine
