@@ -45,11 +45,10 @@ _SINE = _sine_series()
 
 
 @subroutine
-def _cosines(turns: Floats, k: int, back: float, shift: float, table: Floats, row: int) -> None:
-    "Set a row to √2 cos 2π((k − back) t − shift), as the sine of at most a quarter turn."
+def _cosines(turns: Floats, phase: int, back: float, shift: float, table: Floats, row: int) -> None:
+    "Set a row to √2 cos 2π(p − back t − shift), where p is the row `phase`, or zero for row 0."
     for r in range(len(turns)):
-        whole = k * turns[r] - np.rint(k * turns[r]) if k else 0.0  # so both starts share its rounding error
-        t = whole - (back * turns[r] + shift)
+        t = (table[phase, r] if phase else 0.0) - (back * turns[r] + shift)
         u, series = 1 - 4 * abs(t - np.rint(t)), 0.0
         for power in range(len(_SINE)):
             series = series * (u * u) + _SINE[power]
@@ -58,15 +57,17 @@ def _cosines(turns: Floats, k: int, back: float, shift: float, table: Floats, ro
 
 @subroutine
 def _oscillate(turns: Floats, kinds: int, table: Floats, first: int, count: int) -> None:
-    "Cosines, or with two `kinds` cosines and sines in turn. The table's last three rows hold the starts."
+    "Cosines, or with two `kinds` cosines and sines in turn. The table's last four rows hold the starts."
     lowest = before = last = len(table) - 1
     for kind in range(kinds):
         for k in range(0, (count - kind + kinds - 1) // kinds, 4):
             if k % RESTART == 0:
-                before, last = lowest - (k + kind > 0), lowest - 2 if k else 0
-                _cosines(turns, k, 1.0, kind / 4, table, before)
+                before, last, phase = lowest - (k + kind > 0), lowest - 2 if k else 0, lowest - 3 if k else 0
+                for r in range(len(turns) if k else 0):
+                    table[phase, r] = k * turns[r] - np.rint(k * turns[r])
+                _cosines(turns, phase, 1.0, kind / 4, table, before)
                 if k:
-                    _cosines(turns, k, 0.0, kind / 4, table, last)
+                    _cosines(turns, phase, 0.0, kind / 4, table, last)
             row, scale = first + k * kinds + kind, 1.0 if k else (1 - kind) * np.sqrt(2.0)
             for r in range(len(turns)):
                 twice, known = np.sqrt(2.0) * table[lowest, r], scale * table[last, r]

@@ -22,7 +22,7 @@ COSINES, WAVES, RECURRENCE, LOOKUP, GIVEN = range(5)  # without a rule, the seed
 # A step: the rule, the first row of the table and their number, the row of seeds, the stretch of parameters.
 RULE, FIRST, COUNT, SEED, BEGIN, END = range(6)
 GROUP = 8  # a table's width is a multiple of this, and so many spare numbers follow the last parameters
-SPARE_ROWS = 9  # and so many rows the last function
+SPARE_ROWS = 10  # and so many rows the last function
 
 # %% ../../nbs/api/bases/rules.ipynb #dc97ec85
 @dataclass(frozen=True, eq=False)
