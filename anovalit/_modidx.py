@@ -1515,8 +1515,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                   'anovalit.testing.check_basis': ('api/testing.html#check_basis', 'anovalit/testing.py'),
                                   'anovalit.testing.quadrature': ('api/testing.html#quadrature', 'anovalit/testing.py')},
             'anovalit.threads': { 'anovalit.threads._Blas': ('api/threads.html#_blas', 'anovalit/threads.py'),
-                                  'anovalit.threads._Blas.change': ('api/threads.html#_blas.change', 'anovalit/threads.py'),
-                                  'anovalit.threads._changed': ('api/threads.html#_changed', 'anovalit/threads.py'),
                                   'anovalit.threads._pool': ('api/threads.html#_pool', 'anovalit/threads.py'),
                                   'anovalit.threads.chunks': ('api/threads.html#chunks', 'anovalit/threads.py'),
                                   'anovalit.threads.in_parallel': ('api/threads.html#in_parallel', 'anovalit/threads.py'),

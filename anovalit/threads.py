@@ -10,12 +10,12 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
 from numbers import Integral
-from threading import Lock
+from threading import Lock, get_ident
 from typing import Any, TypeVar
 
 from joblib import cpu_count
@@ -86,39 +86,35 @@ THREADED_FLOPS = 1e9  # about as long as the threads then spin
 class _Blas:
     controller: Any = field(default_factory=lambda: ThreadpoolController().select(user_api="blas"))
     lock: Any = field(default_factory=Lock)
-    holds: int = 0
-    releases: int = 0
-    limit: Any = None
-
-    def change(self, holds: int, releases: int) -> None:
-        with self.lock:
-            self.holds, self.releases = self.holds + holds, self.releases + releases
-            if self.holds and not self.releases:
-                self.limit = self.limit or self.controller.limit(limits=1)
-            elif self.limit:
-                self.limit = self.limit.restore_original_limits()
+    limits: dict[int, Any] = field(default_factory=dict)  # the owner's, by its thread
 
 
 _blas: Callable[[int], _Blas] = cache(lambda process: _Blas())
 
 
 @contextmanager
-def _changed(holds: int, releases: int) -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
+    "Hold BLAS to one thread, as a context or a decorator."
     blas = _blas(os.getpid())
-    blas.change(holds, releases)
-    try:
+    if not blas.lock.acquire(blocking=False):
         yield
+        return
+    try:
+        with blas.controller.limit(limits=1) as blas.limits[get_ident()]:
+            yield
     finally:
-        blas.change(-holds, -releases)
+        blas.limits.clear()
+        blas.lock.release()
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    "Hold BLAS to one thread, as a context or a decorator."
-    with _changed(1, 0):
-        yield
-
-
-def threaded_blas(flops: float) -> AbstractContextManager[None]:
+def threaded_blas(flops: float) -> Iterator[None]:
     "A context in which BLAS has its usual threads, if so many operations are worth them."
-    return _changed(0, 1) if flops > THREADED_FLOPS else nullcontext()
+    if flops <= THREADED_FLOPS or not (limit := (blas := _blas(os.getpid())).limits.get(get_ident())):
+        yield
+        return
+    try:
+        limit.restore_original_limits()
+        yield
+    finally:
+        blas.controller.limit(limits=1)

@@ -1,6 +1,7 @@
 """A fit holds BLAS to one thread, and gives it back as it found it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from threading import Event
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import anovalit as al
 from anovalit.bases.cosine import Cosine
+from anovalit.threads import serial_blas
 
 
 def counts():
@@ -59,3 +61,20 @@ def test_fits_side_by_side(monkeypatch):
     monkeypatch.setattr("anovalit.threads.THREADED_FLOPS", 1e5)
     with ThreadPoolExecutor(3) as pool:
         assert np.allclose(list(pool.map(fit, ["cos"] * 6)), fit())
+
+
+def test_when_another_thread_is_the_last_to_finish():
+    entered, left = Event(), Event()
+
+    @serial_blas()
+    def outlast():
+        entered.set()
+        assert left.wait(60)
+
+    with ThreadPoolExecutor(1) as pool:
+        with serial_blas():
+            other = pool.submit(outlast)
+            assert entered.wait(60) and counts() == {1}
+        left.set()
+        other.result()
+    assert counts() == {2}
