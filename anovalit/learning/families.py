@@ -25,7 +25,6 @@ from ..inputs.columns import Column
 from ..inputs.marginals import Marginal, is_discrete
 from .prior import Prior
 from .settings import Settings
-from ..threads import serial_blas
 
 # %% ../../nbs/api/learning/families.ipynb #245882f4
 FEW_VALUES = 12  # a column with fewer has levels: it has no gaps, and polynomials gain nothing on it
@@ -85,7 +84,6 @@ def smooth_axis(column: Column, flexible: Axis) -> Axis:
     return _adapted(column, **SMOOTH_SHAPE)
 
 
-@serial_blas()
 def families(columns: Sequence[Column], axes: Sequence[Axis | None]) -> list[tuple[Axis, ...]]:
     "The ways to complete `axes`, the flexible one first."
     flexible = tuple(axis or flexible_axis(column) for column, axis in zip(columns, axes))

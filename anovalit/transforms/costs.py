@@ -105,7 +105,8 @@ def options(
 
     def priced(choices: Ints) -> tuple[Ints, Floats]:
         costs, direct = estimates[every, choices], np.flatnonzero(choices == 0)
-        costs[direct] += shared_costs(whole, direct, rows, reused)
+        if len(direct) > 1:  # more than the constant
+            costs[direct] += shared_costs(whole, direct, rows, reused)
         return choices, costs
 
     choices, costs = priced(np.zeros_like(every))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['VISIT', 'CROWD', 'TOUCH', 'PRODUCT', 'READ', 'START', 'POINT', 'CONVERT', 'STRETCH', 'CACHED_POINTS', 'CACHE_MISS',
-           'Grid', 'Band', 'grid_cost', 'cut']
+           'Grid', 'Band', 'lanes_for', 'grid_cost', 'cut']
 
 # %% ../../nbs/api/transforms/grids.ipynb #867310e8
 from collections.abc import Sequence
@@ -105,13 +105,19 @@ def _merge(bases: Sequence[Basis], starts: Ints, stops: Ints, depth: int) -> tup
     return [tuple(map(Band, bases, low.tolist(), high.tolist())) for low, high in ends], homes
 
 
+def lanes_for(grid: Grid) -> int:
+    "How many neighbouring points the kernel takes at once."
+    widest = max(band.width for band in grid[-2:])
+    return widest if widest < 3 else 4
+
+
 def grid_cost(grid: Grid) -> Cost:
     "What one product with a grid should take."
     lengths, widths = [band.length for band in grid], [band.width for band in grid]
     points, cells = prod(lengths), prod(band.length - band.width + 1 for band in grid)
     combinations, height = prod(widths[:-2]), prod(widths[-2:-1])
-    passes, widest = combinations * -(-widths[-1] // 4), max(widths[-2:])
-    run = TOUCH[widest if widest < 3 else 4] + CACHE_MISS * (points > CACHED_POINTS)
+    passes = combinations * -(-widths[-1] // 4)
+    run = TOUCH[lanes_for(grid)] + CACHE_MISS * (points > CACHED_POINTS)
     per_row = passes * (VISIT + CROWD / cells + height * run) + READ * sum(widths)
     per_row += PRODUCT * combinations * (height + len(grid) - 2) * (len(grid) > 2)
     stretches, above = 0, 1

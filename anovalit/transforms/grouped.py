@@ -106,6 +106,9 @@ class _Operator(LinearOperator):
             return self._matvec(other)
         return super().__matmul__(other)
 
+    def _transpose(self) -> LinearOperator:
+        return self._adjoint()  # the matrix is real
+
 
 class _Transposed(_Operator):
     def __init__(self, original: LinearOperator) -> None:
@@ -120,8 +123,6 @@ class _Transposed(_Operator):
 
     def _adjoint(self) -> LinearOperator:
         return self.original
-
-    _transpose = _adjoint
 
 # %% ../../nbs/api/transforms/grouped.ipynb #02ca1cac
 class GroupedTransform(_Operator):
@@ -231,16 +232,12 @@ class GroupedTransform(_Operator):
 
     @cached_property
     def _transposed(self) -> LinearOperator:
-        twin = object.__new__(
-            type(self)
-        )  # a reference to `self` would keep the tables until a garbage collection
+        twin = object.__new__(type(self))  # a cycle through `self` would keep the tables alive
         twin.__dict__ = vars(self).copy()
         return _Transposed(twin)
 
     def _adjoint(self) -> LinearOperator:
         return self._transposed
-
-    _transpose = _adjoint  # the matrix is real
 
     def _row_chunks(self, rows: int) -> list[slice]:
         return chunks(rows, max(256, DENSE_ENTRIES // self.shape[1]))

@@ -19,7 +19,7 @@ from .conversion import OFFSET, Conversion, convert
 from .direct import KEPT_SEEDS
 from .engine import Binding, Routes
 from .gathering import LENGTH, WIDTH, sweep
-from .grids import Band, Grid, cut
+from .grids import Band, Grid, cut, lanes_for
 
 # %% ../../nbs/api/transforms/schemes.ipynb #1e797104
 def _members(bases: Sequence[Basis], layout: Layout, rows: int) -> Iterator[tuple[int, Grid, Ints]]:
@@ -51,8 +51,7 @@ class Scheme(NamedTuple):
         terms, grids, positions = zip(*_members(bases, layout, rows))
         conversion = Conversion.of(grids, positions, layout.multi_indices)
         tables, height = dict[tuple[int, Band], tuple[int, int, int]](), 1
-        widest = max(band.width for grid in grids for band in grid[-2:])
-        lanes = widest if widest < 3 else 4
+        lanes = max(map(lanes_for, grids))
         axes = np.zeros((*conversion.axes.shape[:2], 5), np.intp)
         for own, t, grid in zip(axes, terms, grids):
             for i, (j, band) in enumerate(zip(layout.terms[t], grid)):
@@ -63,9 +62,7 @@ class Scheme(NamedTuple):
         offsets = np.append(conversion.heads[:, OFFSET], conversion.size)
         ends = offsets[1:].copy()
         for g, (own, grid) in enumerate(zip(axes, grids)):
-            if (
-                len(grid) > 1 and grid[-2].width == 3
-            ):  # four rows, the last with weight zero, have a faster loop
+            if len(grid) > 1 and grid[-2].width == 3:  # a fourth row of weight zero gets the faster loop
                 own[len(grid) - 2, WIDTH], ends[g] = 4, ends[g] + own[len(grid) - 1, LENGTH]
         weighted = [any(band.weighted for band in grid) for grid in grids]
         heads = np.column_stack([offsets[:-1], ends, list(map(len, grids)), terms, weighted])
