@@ -20,7 +20,80 @@ from ..interpret.novelty import prediction_intervals
 
 # %% ../../nbs/api/estimators/regressor.ipynb #74702b23
 class ANOVARegressor(RegressorMixin, ANOVAEstimator):
-    __doc__ = ANOVAEstimator.__doc__
+    """A truncated ANOVA expansion. What is set stays as set; what is left at "auto" is learnt from the data.
+
+    Parameters
+    ----------
+    order : "auto" or int
+        The highest order of interaction. With fixed `bandwidths`, all terms up to it are fitted.
+    terms : list of tuples of columns, optional
+        The terms to fit, such as `[("dose",), ("dose", "age")]`; positions for arrays.
+    basis : "auto", a name, a `Basis`, or a list or dict of them by column
+        See `available_bases()`. A categorical column always gets its contrasts.
+    bandwidths : "auto", one per order, or a dict from term to N or to one N per axis
+        N counts the functions of one variable, the constant included.
+    distributions : None, "native", frozen `scipy.stats` distributions, or a list or dict of them by column
+        None learns them from the data. "native" takes the values as nodes, under the basis's own measure.
+    penalty : "ridge", "group_lasso" or "l1"
+        The group lasso sets whole terms to zero, and l1 single coefficients. Only ridge gives intervals for
+        the indices.
+    alpha : "auto" or float
+        The strength of the penalty.
+    smoothness : "auto", a Sobolev index, or a list or dict of them by column
+        0 penalises all functions alike.
+    outliers : "auto" or "keep"
+        For the regressor. While `penalty`, `alpha` and `smoothness` are at their defaults, "auto" leaves out
+        rows whose targets look like typos, and lists them in `outliers_`.
+    max_coefficients : int, optional
+        A limit on the size of the expansion.
+    tol, max_iter : optional
+        For the iterative solvers.
+    n_jobs : int, optional
+        Threads. None uses the cores that the process is allowed.
+    verbose : bool, optional
+        Whether to show a progress bar. None shows one once a fit has run for a few seconds.
+    random_state : int, optional
+        Seeds the posterior draws behind the intervals. The fit is deterministic without it.
+
+    Attributes
+    ----------
+    terms_ : list of tuples of columns
+    intercept_ : float, or one per class if there are more than two
+    expansion_ : Expansion
+        `expansion_[term]` are a term's coefficients.
+    smoothness_ : DataFrame
+        The Sobolev index and the bandwidth of each axis of each term.
+    alpha_, path_
+        The strength of the penalty, and the search for it.
+
+    Examples
+    --------
+    >>> X, y = anovalit.datasets.ishigami().sample(300)
+    >>> model = anovalit.ANOVARegressor().fit(X, y)
+    >>> model.active_set(0.01)
+    [(0,), (1,), (0, 2)]
+    """
+
+    def __init__(
+        self,
+        *,
+        order: int | str = "auto",
+        terms: Any = None,
+        basis: Any = "auto",
+        bandwidths: Any = "auto",
+        distributions: Any = None,
+        penalty: str = "ridge",
+        alpha: float | str = "auto",
+        smoothness: Any = "auto",
+        outliers: str = "auto",
+        max_coefficients: int | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        n_jobs: int | None = None,
+        verbose: bool | None = None,
+        random_state: Any = None,
+    ) -> None:
+        self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         "Fit to an array, a memory map, or a pandas, polars or Dask table. Weights count as repeats of a row."

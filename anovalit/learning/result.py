@@ -7,6 +7,7 @@ __all__ = ['Uncertainty', 'Fit']
 
 # %% ../../nbs/api/learning/result.ipynb #669dfd13
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from ..deferred import Deferred, resolve
 from ..expansion import Expansion
 from ..inputs.axes import Axis
 from .noise import Noise
+from ..likelihoods.links import Identity, Link
 from ..solvers.problem import Path
 
 # %% ../../nbs/api/learning/result.ipynb #98f4fd20
@@ -38,7 +40,12 @@ class Fit:
     path: Path | None
     n_iter: int
     smoothness: Floats  # for each term of the layout and each of its axes
-    outliers: Ints = field(default_factory=lambda: np.zeros(0, int))  # the rows that were set aside
+    outliers: Ints = field(default_factory=lambda: np.zeros(0, int))  # rows that look like typos
+    dropped: bool = True  # whether those rows were left out
+    link: Link = Identity()
+    limits: tuple[float, float] = (-np.inf, np.inf)  # on the score, before any offset
+    support: tuple[float, float] = (-np.inf, np.inf)  # of the target
+    remainder: Any = None  # added to the expansion
 
     @property
     def draws(self) -> Floats | None:

@@ -20,6 +20,7 @@ from scipy import stats
 from ..arrays import Array
 from ..bases.base import Basis
 from ..deferred import resolve
+from ..likelihoods.links import LINKS, Link
 from .names import basis_class, describe_family, entry_name, family_of
 
 # %% ../../nbs/api/storage/codec.ipynb #1afb8d22
@@ -58,6 +59,7 @@ _SMALL: dict[str, tuple[type, Callable[[Any], Sequence[Any]], Callable[..., Any]
     "duration": (datetime.timedelta, lambda v: [pd.Timedelta(v).to_timedelta64()], pd.Timedelta),
     "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
     "period": (pd.Period, lambda v: [v.ordinal, v.freqstr], lambda n, freq: pd.Period(ordinal=n, freq=freq)),
+    "link": (Link, lambda v: [v.name], LINKS.__getitem__),
     "random_state": (np.random.RandomState, lambda v: v.get_state(), _random_state),
 }
 _ARRAY_KINDS = "biufcmMSU"  # the dtypes whose bytes are values, not pointers
