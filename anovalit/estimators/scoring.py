@@ -26,7 +26,7 @@ def _by_block(
         y, predictions, w = (part[raw.w != 0] for part in (raw.y, np.asarray(raw.X)[:, 0], raw.w))
         return [[w.sum(), *figures(y, predictions, w)]] if len(w) else []
 
-    table = np.array(raw_blocks(predictions[:, None], y, weights).sum(measure))
+    table = np.array(raw_blocks(predictions[:, None], y, sample_weight=weights).sum(measure))
     if not len(table):
         raise ValueError("There is no row to score: X is empty, or every sample_weight is zero.")
     return table[:, 0] / table[:, 0].sum(), table[:, 1:].T

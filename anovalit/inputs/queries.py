@@ -6,7 +6,7 @@
 __all__ = ['map_rows']
 
 # %% ../../nbs/api/inputs/queries.ipynb #73222e54
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,47 +15,73 @@ import pandas as pd
 
 from ..arrays import Array, Floats
 from .columns import Column, encode
-from .partitions import whole_rows
-from .sources import INFINITE, Faults
+from .pairing import check_order, paired_arrays, paired_parts, shuffles, whole_rows
+from .sources import INFINITE, NO_OFFSET, Faults, as_vector
 from .tables import Name, as_table, block_of, library, match_columns, row_slices
 from ..threads import in_parallel
 
 # %% ../../nbs/api/inputs/queries.ipynb #4c6bb2f9
 @dataclass(frozen=True, eq=False)
 class _Query:
-    function: Callable[[Floats], Array]
+    function: Callable[..., Array]
     columns: Sequence[Column]
     order: Sequence[int] | None
     labels: Sequence[Name] | None
     threads: int
 
-    def _block(self, table: Any, rows: slice) -> Array:
+    def _block(self, table: Any, rows: slice, offsets: Sequence[Floats]) -> Array:
         values = encode(block_of(table, rows), self.columns, self.order)
         if np.isinf(values).any():
             blocks = (
                 encode(block_of(table, part), self.columns, self.order, False) for part in row_slices(table)
             )
             Faults.of(np.concatenate([np.isinf(block).any(axis=1) for block in blocks])).refuse(*INFINITE)
-        return self.function(values)
+        return self.function(values, *(offset[rows] for offset in offsets))
 
-    def array(self, table: Any) -> Array:
+    def array(self, table: Any, *offset: Any) -> Array:
+        offsets = [as_vector(given, "offset", table.shape[0]) for given in offset]
+        for given in offsets:
+            Faults.of(~np.isfinite(given)).refuse(*NO_OFFSET)
         first, *others = row_slices(table, len(self.labels or ()))
-        head = self._block(table, first)
+        head = self._block(table, first, offsets)
         if not others:
             return head
         result = np.empty((table.shape[0], *head.shape[1:]), head.dtype)
         result[first] = head
-        in_parallel(lambda rows: np.copyto(result[rows], self._block(table, rows)), others, self.threads)
+        in_parallel(
+            lambda rows: np.copyto(result[rows], self._block(table, rows, offsets)), others, self.threads
+        )
         return result
 
-    def frame(self, table: Any) -> pd.DataFrame:
+    def result(self, table: Any, *offset: Any) -> Any:
+        if self.labels is None:
+            return self.array(table, *offset)
         index = table.index if isinstance(table, pd.DataFrame) else None
-        return pd.DataFrame(self.array(table), index, list(self.labels or ()), copy=False)
+        return pd.DataFrame(self.array(table, *offset), index, list(self.labels), copy=False)
+
+    def _partition(self, table: Any, vectors: Mapping[str, Any]) -> Any:
+        return self.result(table, *paired_arrays(table, vectors).values())
+
+    def paired(self, table: Any, vectors: Mapping[str, Any]) -> Any:
+        from dask import array, dataframe
+        from dask.delayed import delayed
+
+        empty = self.function(np.empty((0, len(self.columns))), *(np.empty(0) for _ in vectors))
+        query = delayed(self, traverse=False)
+        parts = [delayed(_Query._partition)(query, *pair) for pair in paired_parts(table, vectors)]
+        if self.labels is not None:
+            meta = pd.DataFrame(empty, columns=list(self.labels))
+            return dataframe.from_delayed(parts, meta, verify_meta=False)
+        lengths = table.chunks[0] if hasattr(table, "chunks") else [np.nan] * len(parts)
+        blocks = [
+            array.from_delayed(part, (n, *empty.shape[1:]), meta=empty) for part, n in zip(parts, lengths)
+        ]
+        return array.concatenate(blocks)
 
     def lazy(self, table: Any) -> Any:
         empty = self.function(np.empty((0, len(self.columns))))
         if hasattr(table, "map_partitions") and self.labels is not None:
-            return table.map_partitions(self.frame, meta=pd.DataFrame(empty, columns=list(self.labels)))
+            return table.map_partitions(self.result, meta=pd.DataFrame(empty, columns=list(self.labels)))
         if hasattr(table, "map_partitions"):
             return table.map_partitions(self.array, meta=empty)
         chunks = table.chunks[0], *((size,) for size in empty.shape[1:])
@@ -66,17 +92,25 @@ class _Query:
 
 
 def map_rows(
-    function: Callable[[Floats], Array],
+    function: Callable[..., Array],
     X: Any,
     columns: Sequence[Column],
     labels: Sequence[Name] | None = None,
     threads: int = 1,
     owner: str = "the model",
+    offset: Any = None,
 ) -> Any:
-    "`function` of the encoded rows of `X`: an array, or a frame if its columns have `labels`."
+    """`function` of the encoded rows of `X`: an array, or a frame if its columns have `labels`.
+
+    If an `offset` is given, `function` gets the rows' offsets as its second argument.
+    """
     table = as_table(X)
     order = match_columns(table, tuple(column.name for column in columns), owner)
     query = _Query(function, columns, order, labels, threads)
-    if library(table) == "dask":
-        return query.lazy(table)
-    return query.array(table) if labels is None else query.frame(table)
+    vectors = {} if offset is None else {"offset": offset}
+    if library(table) != "dask":
+        check_order(table, vectors)
+        return query.result(table, *vectors.values())
+    if vectors or (labels is None and hasattr(table, "columns") and shuffles(table)):
+        return query.paired(table, vectors)
+    return query.lazy(table)

@@ -17,12 +17,12 @@ from scipy import stats
 
 from ..arrays import Array, Floats
 from ..blocks import Blocks, InMemory
-from .columns import Column, encode
+from .columns import Column, distinct_values, encode, fingerprints
 from .kinds import Tally, describe
 from .marginals import Marginal
 from .repeats import worth_of_weight
-from .rows import SAMPLE_ROWS, Rows, column_salts, row_keys
-from .sources import INFINITE, Faults, Raw, raw_blocks
+from .rows import SAMPLE_ROWS, Rows, column_salts, row_keys, row_tags
+from .sources import INFINITE, NO_OFFSET, Faults, Raw, raw_blocks
 from .tables import Name, as_table, check_distinct, names_of, per_column
 from .targets import classes_of, distinct_labels, encode_targets, unknown_targets
 
@@ -40,8 +40,21 @@ def _survey(raw: Raw, names: Sequence[Name], classify: bool, categories: Sequenc
             series[j] = series[j].astype("category")
         tallies = tuple(Tally.of(values, name, raw.w) for name, values in zip(names, series))
     labels = distinct_labels(raw.y[kept & ~unknown]) if classify else []
-    faults = Faults.of(~np.isfinite(raw.w) | (raw.w < 0)), Faults.of(unknown & kept)
+    ungrouped = kept & (raw.groups is not None and pd.isna(raw.groups))
+    masks = ~np.isfinite(raw.w) | (raw.w < 0), kept & unknown, kept & ~np.isfinite(raw.offset), ungrouped
+    faults = tuple(map(Faults.of, masks))
     return faults, int(kept.sum()), float(raw.w[kept].sum()), labels, tallies
+
+
+def _weighty(raw: Raw) -> Raw:
+    return raw if (raw.w > 0).all() else raw[raw.w > 0]
+
+
+def _group_hashes(raw: Raw) -> Array:
+    if raw.groups is None:
+        return np.zeros(len(raw.w), np.uint64)
+    codes, labels = distinct_values(pd.Series(raw.groups), "groups")
+    return fingerprints([*labels, ""])[codes].view(np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,12 +64,14 @@ class _Encoder:
     scale: float
 
     def __call__(self, raw: Raw) -> tuple[Floats, Floats, Floats]:
-        kept = raw.w > 0
-        X, y, w = (raw.X, raw.y, raw.w) if kept.all() else (raw.X[kept], raw.y[kept], raw.w[kept])
-        return encode(X, self.columns, warn=False), encode_targets(y, self.classes), w * self.scale
+        return (
+            encode(raw.X, self.columns, warn=False),
+            encode_targets(raw.y, self.classes),
+            raw.w * self.scale,
+        )
 
     def extent(self, raw: Raw) -> tuple[Any, ...]:
-        values, y, w = self(raw)
+        values, y, w = self(_weighty(raw))
         infinite = np.zeros(len(raw.w), bool)
         infinite[raw.w > 0] = np.isinf(values).any(axis=1)
         lows = np.r_[np.fmin.reduce(values, initial=np.inf), y.min(initial=np.inf)]
@@ -64,8 +79,11 @@ class _Encoder:
         return Faults.of(infinite), [(lows, highs)], w @ np.isnan(values), column_salts(values, y, w)
 
     def rows(self, salts: Array, raw: Raw) -> Rows:
-        values, y, w = self(raw)
-        return Rows(values, y, w, row_keys(values, y, salts))
+        raw = _weighty(raw)
+        (values, y, w), groups = self(raw), _group_hashes(raw)
+        return Rows(
+            values, y, w, row_keys(values, y, salts, row_tags(raw.offset, groups)), raw.offset, groups
+        )
 
 # %% ../../nbs/api/inputs/training.ipynb #13c34087
 def check_distribution(distribution: Any, name: Name) -> Any:
@@ -123,6 +141,16 @@ class Training:
     worth: float  # the factor by which all weights were lowered, since some repeats are only copies
     target_range: tuple[float, float]  # over all rows
     classes: Array | None
+    has_offset: bool
+    has_groups: bool
+
+
+def _worth(sample: Rows, ordered: list[bool], classify: bool) -> float:
+    values = sample.values
+    for extra, has_order in (sample.offset, True), (sample.groups, False):
+        if extra.any():  # it tells rows apart as an input does
+            values, ordered = np.c_[values, extra], [*ordered, has_order]
+    return worth_of_weight(values, None if classify else sample.y, sample.w, ordered)
 
 
 def read_training(
@@ -132,6 +160,8 @@ def read_training(
     distributions: Any = None,
     classify: bool = False,
     categories: Sequence[int] = (),
+    offset: Any = None,
+    groups: Any = None,
 ) -> Training:
     "Check and encode a table with its targets. The columns at the positions `categories` hold labels."
     table = as_table(X)
@@ -143,14 +173,16 @@ def read_training(
         None if given is None or given == "native" else check_distribution(given, name)
         for name, given in zip(names, per_column(distributions, names, "distributions"))
     ]
-    raw = raw_blocks(table, y, sample_weight)
-    (weights, targets), count, weight, labels, tallies = raw.sum(
+    raw = raw_blocks(table, y, sample_weight=sample_weight, offset=offset, groups=groups)
+    (weights, targets, offsets, ungrouped), count, weight, labels, tallies = raw.sum(
         lambda block: _survey(block, names, classify, categories)
     )
     weights.refuse(
         "sample_weight is negative, NaN or infinite", "Weights count repeats, so they must be 0 or more."
     )
     targets.refuse("y is NaN or infinite", "Drop these rows, or give them sample_weight 0.")
+    offsets.refuse(*NO_OFFSET)
+    ungrouped.refuse("groups has no label", "Give each of these rows a group, if need be one of its own.")
     if not count:
         raise ValueError(
             "Every sample_weight is zero, so no row is left to fit." if weights.rows else "X has no rows."
@@ -171,8 +203,7 @@ def read_training(
     sample = raw.map(partial(encoder.rows, salts)).reduce(Rows.sampled, Rows.joined)
     complete = len(sample) <= SAMPLE_ROWS
     sample = sample.keyed_by_rank(classify) if complete else sample[:SAMPLE_ROWS]
-    ordered = [draft.ordered for draft in drafts]
-    worth = worth_of_weight(sample.values, None if classify else sample.y, sample.w, ordered)
+    worth = _worth(sample, [draft.ordered for draft in drafts], classify)
     sample, rows = (
         replace(sample, w=sample.w * worth),
         partial(replace(encoder, scale=scale * worth).rows, salts),
@@ -193,4 +224,6 @@ def read_training(
         worth=worth,
         target_range=(float(low), float(high)),
         classes=classes,
+        has_offset=offset is not None,
+        has_groups=groups is not None,
     )
