@@ -74,6 +74,31 @@ class Expansion:
         return np.asarray(self.transform(nodes, n_jobs) @ self.coefficients)
 
     @cached_property
+    def inputs(self) -> list[int]:
+        "The positions of the variables in its terms. A constant has the first, since nodes need a column."
+        return sorted({variable for term in self.layout.terms for variable in term}) or [0]
+
+    @cached_property
+    def _compact(self) -> "Expansion":
+        places = {variable: place for place, variable in enumerate(self.inputs)}
+        layout = replace(
+            self.layout, terms=tuple(tuple(places[j] for j in term) for term in self.layout.terms)
+        )
+        return Expansion(
+            tuple(self.bases[j] for j in places), layout, self.coefficients, self.named(tuple(places))
+        )
+
+    @property
+    def compact(self) -> "Expansion":
+        "The same function of its `inputs` alone."
+        return self if len(self.inputs) == len(self.bases) else self._compact
+
+    def apply(self, nodes: Floats, columns: Array, n_jobs: int | None = None) -> Array:
+        "The values for other coefficients, with the further axes of `columns`."
+        values = self.transform(nodes, n_jobs) @ columns.reshape(len(columns), -1)
+        return np.asarray(values.reshape(len(nodes), *columns.shape[1:]))
+
+    @cached_property
     def terms(self) -> list[Names]:
         "The terms as tuples of names, without the constant."
         return [self.named(term) for term in self.layout.terms[1:]]

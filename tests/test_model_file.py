@@ -51,7 +51,7 @@ def test_released_files_give_their_results(path):
 
 def test_the_fixtures_cover_the_records():
     used = {node[1] for path in FILES for node in read_archive(path)[0]["objects"] if node[0] == "record"}
-    assert used == RECORDS.keys()
+    assert used == RECORDS.keys() - {"factored_covariances"}
 
 
 @pytest.fixture(scope="module")

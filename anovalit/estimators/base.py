@@ -16,17 +16,19 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from ..arrays import Array, Floats
+from ..arrays import Array
 from ..atomic import FilePath
 from ..deferred import Deferred, resolve
 from .settings import axis_of, bases_of, labelled, positions_of, settings_of
 from ..expansion import Expansion, Names
-from ..inputs.axes import Axis, axes_nodes
+from ..inputs.axes import Axis
 from ..inputs.columns import Column
 from ..inputs.queries import map_rows
 from ..inputs.tables import Name, as_table, names_of, per_column
 from ..inputs.training import Training, check_distribution, read_training
-from ..interpret.effects import centre, scores
+from ..interpret.attributions import Attribution
+from ..interpret.effects import centring_of
+from ..interpret.predictions import predictions, to_target
 from ..interpret.result import Sensitivity
 from ..interpret.sensitivity import sensitivity
 from ..interpret.summary import Summary, summariser
@@ -53,7 +55,7 @@ class ANOVAEstimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, loss: str, classify: bool) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, loss: str, classify: bool, offset: Any = None) -> Self:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         table = as_table(X)
@@ -61,7 +63,7 @@ class ANOVAEstimator(BaseEstimator):
         settings, bases = settings_of(self.get_params(deep=False), loss, names), bases_of(self.basis, names)
         settings.refuse_hopeless(bases)
         given = per_column(self.distributions, names, "distributions")
-        training = read_training(table, y, sample_weight, given, classify, labelled(bases))
+        training = read_training(table, y, sample_weight, given, classify, labelled(bases), offset=offset)
         axes = [
             axis_of(column, basis, source == "native")
             for column, basis, source in zip(training.columns, bases, given)
@@ -88,18 +90,16 @@ class ANOVAEstimator(BaseEstimator):
         summary: Summary | Deferred[Summary] = vars(self)["summary_"]
         return resolve(summary)
 
-    def _map(self, function: Callable[[Floats], Array], X: Any, labels: Sequence[Name] | None = None) -> Any:
-        "`function` of the nodes of the rows of `X`."
-        axes = self._fitted.axes
-        return self._map_values(lambda values: function(axes_nodes(axes, values)), X, labels)
-
     def _map_values(
-        self, function: Callable[[Floats], Array], X: Any, labels: Sequence[Name] | None = None
+        self, function: Callable[..., Array], X: Any, labels: Sequence[Name] | None = None, offset: Any = None
     ) -> Any:
-        return map_rows(function, X, self.columns_, labels, thread_count(self.n_jobs), type(self).__name__)
+        "`function` of the encoded rows of `X`, and of their `offset` if there is one."
+        threads, owner = thread_count(self.n_jobs), type(self).__name__
+        return map_rows(function, X, self.columns_, labels, threads, owner, offset=offset)
 
-    def _scores(self) -> Callable[[Floats], Array]:
-        return partial(scores, self._fitted, n_jobs=self.n_jobs)
+    def _predictions(self) -> Callable[..., Array]:
+        "The function of `(values, offset=0)` that gives a regressor's predictions, or a classifier's scores."
+        return partial(predictions, self._fitted, self.n_jobs)
 
     @property
     def columns_(self) -> tuple[Column, ...]:
@@ -126,14 +126,17 @@ class ANOVAEstimator(BaseEstimator):
 
     @property
     def terms_(self) -> list[Names]:
-        "The non-zero terms with all their subsets, without the constant."
-        return list(centre(self._fitted).terms)
+        "The non-zero terms with all their subsets, and the main effects of any remainder."
+        return list(map(self.expansion_.named, centring_of(self._fitted).terms))
 
     @property
     def intercept_(self) -> Any:
-        "The model's mean under the product of the marginals; one per class if there are more than two."
-        mean = centre(self._fitted).coefficients[0]
-        return mean.copy() if mean.ndim else float(mean)
+        """The prediction at the mean score, under the product of the marginals.
+
+        Without a link that is the model's mean. There is one per class if there are more than two.
+        """
+        mean = to_target(self._fitted, centring_of(self._fitted).mean)
+        return mean if len(mean) > 1 else float(mean[0])
 
     @property
     def smoothness_(self) -> pd.DataFrame:
@@ -171,20 +174,19 @@ class ANOVAEstimator(BaseEstimator):
             raise ValueError("label= chooses a class, and a regressor has none.")
         return None
 
-    def _centred(self, label: Any) -> Expansion:
-        return centre(self._fitted).output(self.output_of(label))
+    def contributions(self, X: Any, label: Any = None, scale: str = "target") -> Any:
+        """A frame with a column per term, and `"(remainder)"` if the model has one.
 
-    def contributions(self, X: Any, label: Any = None) -> Any:
-        "A frame with a column per term. A row's sum plus `intercept_` is its prediction or score."
-        centred = self._centred(label)
-        return self._map(
-            partial(centred.contributions, n_jobs=self.n_jobs), X, list(map(term_label, centred.terms))
-        )
+        A row's sum plus `intercept_` is its prediction or score. With `scale="link"` the columns are the
+        terms themselves, and sum to the score less its mean.
+        """
+        parts = Attribution.of(self._fitted, self.output_of(label), scale, self.n_jobs)
+        return self._map_values(parts.contributions, X, parts.labels)
 
-    def shap_values(self, X: Any, label: Any = None) -> Any:
+    def shap_values(self, X: Any, label: Any = None, scale: str = "target") -> Any:
         "A frame with a column per input, with the same row sums as `contributions`."
-        names = [column.name for column in self.columns_]
-        return self._map(partial(self._centred(label).shap_values, n_jobs=self.n_jobs), X, names)
+        parts = Attribution.of(self._fitted, self.output_of(label), scale, self.n_jobs)
+        return self._map_values(parts.shap_values, X, [column.name for column in self.columns_])
 
     def sensitivity(
         self,
@@ -193,10 +195,12 @@ class ANOVAEstimator(BaseEstimator):
         groups: Mapping[Hashable, Any] | None = None,
         independent: bool | str = "auto",
         label: Any = None,
+        scale: str = "target",
     ) -> Sensitivity:
         """The shares of the model's variance by term and by input, with intervals at `level`.
 
         `distributions` asks what they would be for other inputs, and `groups` maps names to lists of columns.
+        With `scale="link"` they are shares of the score, in which the model's terms add up.
         """
         if not isinstance(groups, Mapping | None):
             raise TypeError(f"groups must be a dict from a name to a list of columns, not {groups!r}.")
@@ -206,12 +210,12 @@ class ANOVAEstimator(BaseEstimator):
         members = {group: positions_of(columns, names, "groups") for group, columns in (groups or {}).items()}
         output = self.output_of(label, required=False)
         return sensitivity(
-            self._fitted, self.summary_, level, others or None, members or None, independent, output
+            self._fitted, self.summary_, level, others or None, members or None, independent, output, scale
         )
 
     def active_set(self, thresholds: float | Sequence[float]) -> list[Names]:
         "The terms whose Sobol index exceeds the threshold of their order; it can be passed as `terms`."
-        terms = self.sensitivity(independent=True).terms
+        terms = self.sensitivity(independent=True, scale="link").terms
         limits, highest = np.asarray(thresholds, float), max(terms["order"], default=0)
         if limits.ndim > 1 or (limits.ndim and len(limits) < highest) or not np.all(limits >= 0):
             raise ValueError(

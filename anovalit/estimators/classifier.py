@@ -74,12 +74,12 @@ class ANOVAClassifier(ClassifierMixin, ANOVAEstimator):
 
     def decision_function(self, X: Any) -> Any:
         "The score of the second of two classes, or of each of more."
-        return self._map(self._scores(), X)
+        return self._map_values(self._predictions(), X)
 
     def predict(self, X: Any) -> Any:
         "The class with the highest score."
-        scores, classes = self._scores(), self.classes_
-        return self._map(lambda nodes: classes[_winners(scores(nodes))], X)
+        scores, classes = self._predictions(), self.classes_
+        return self._map_values(lambda values: classes[_winners(scores(values))], X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         "The share of the rows whose class is predicted."
@@ -88,8 +88,8 @@ class ANOVAClassifier(ClassifierMixin, ANOVAEstimator):
     @available_if(_has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Any:
         "The probability of each of `classes_`."
-        scores = self._scores()
-        return self._map(lambda nodes: _probabilities(scores(nodes)), X)
+        scores = self._predictions()
+        return self._map_values(lambda values: _probabilities(scores(values)), X)
 
     def output_of(self, label: Any, required: bool = True) -> int | None:
         several, classes = self.expansion_.coefficients.ndim > 1, self.classes_.tolist()

@@ -101,7 +101,7 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
 
     def predict(self, X: Any) -> Any:
         "The prediction for each row; lazy for a Dask table."
-        return self._map(self._scores(), X)
+        return self._map_values(self._predictions(), X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         "The share $R^2$ of the variance of `y` that the predictions explain."

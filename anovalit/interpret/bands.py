@@ -11,45 +11,63 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..arrays import Floats
-from ..expansion import Expansion
-from ..inputs.axes import axes_nodes
-from .effects import centring_of, check_level, half_width
+from anovalit.interpret.effects import (
+    centring_of,
+    check_level,
+    check_scale,
+    half_width,
+    term_draws,
+    with_draws,
+)
 from .intervals import posterior_error
+from .predictions import is_additive, to_target
 from ..learning.result import Fit
-from ..terms import Layout, Term
+from ..terms import Term
 
 # %% ../../nbs/api/interpret/bands.ipynb #52976128
 WIDENING, MOST_WIDENING = 1.5, 0.35  # per unit of ε, and in all; fitted to simulations of 100 to 2,000 rows
 
 
+def _relative_error(fit: Fit, term: Term, label: int | None, values: Floats) -> float:
+    "From the term's coefficients or, if the remainder has a part in it, from the draws of its `values`."
+    centring = centring_of(fit)
+    if centring.remainder and centring.remainder.holds(term):
+        return posterior_error(values)
+    part = centring.expansion.layout.slices[tuple(sorted(term))]
+    return posterior_error(centring.matrix[part] @ with_draws(fit, label)[0][:, 0])
+
+
 def effect(
-    fit: Fit, term: Term, grids: Sequence[Floats], level: float | None = 0.95, label: int | None = None
+    fit: Fit,
+    term: Term,
+    grids: Sequence[Floats],
+    level: float | None = 0.95,
+    label: int | None = None,
+    scale: str = "link",
 ) -> tuple[Floats, Floats | None, Floats | None]:
     """A centred term on the product of `grids` of encoded values, and its pointwise band.
 
-    `term` holds positions, in the order of `grids`. A term that the model lacks is zero. There is no band
-    for such a term, for `level=None`, or if the fit has no draws.
+    `term` holds positions, in the order of `grids`. A term that the model does not list is zero. There is no
+    band for such a term, for `level=None`, or if the fit has no draws.
     """
-    centring, stored, shape = centring_of(fit), tuple(sorted(term)), tuple(map(len, grids))
-    whole = centring.expansion.output(label)
-    if whole.coefficients.ndim > 1:
-        raise ValueError("With more than two classes each has its own effects; pass label= to choose one.")
-    if stored not in whole.layout.slices:
-        return np.zeros(shape), None, None
-    part = whole.layout.slices[stored]
-    columns = whole.coefficients[part, None]
-    if level is not None and fit.draws is not None:
+    check_scale(scale)
+    if level is not None:
         check_level(level)
-        draws = fit.draws if label is None else fit.draws[:, label]
-        columns = np.hstack([columns, centring.matrix[part] @ draws])
-    layout = Layout.of({tuple(range(len(term))): whole.indices(whole.named(term))})
-    alone = Expansion(tuple(whole.bases[j] for j in term), layout, np.pad(columns, ((1, 0), (0, 0))), term)
-    points = np.stack(np.meshgrid(*grids, indexing="ij"), axis=-1).reshape(-1, len(term)).astype(float)
-    values = alone(axes_nodes([fit.axes[j] for j in term], points)).reshape(*shape, -1)
-    if level is None or fit.draws is None:
-        return values[..., 0], None, None
-    half = half_width(np.sqrt(np.mean(values[..., 1:] ** 2, axis=-1)), level)
+    if label is None and fit.expansion.coefficients.ndim > 1:
+        raise ValueError("With more than two classes each has its own effects; pass label= to choose one.")
+    centring = centring_of(fit)
+    if tuple(sorted(term)) not in centring.terms:
+        return np.zeros(tuple(map(len, grids))), None, None
+    coefficients, weights = (part[:, 0] for part in with_draws(fit, label, 0 if level is None else None))
+    values = term_draws(fit, centring, term, grids, coefficients, weights)
+
+    def shown(score: Floats) -> Floats:
+        mean = centring.mean
+        return score if is_additive(fit, scale) else to_target(fit, mean + score) - to_target(fit, mean)
+
+    if level is None or values.shape[-1] == 1:
+        return shown(values[..., 0]), None, None
+    half = half_width(np.sqrt(np.mean((values[..., 1:] - values[..., :1]) ** 2, axis=-1)), level)
     if fit.alpha is None:
-        columns[:, 1:] += columns[:, :1]
-        half *= 1 + min(WIDENING * posterior_error(columns), MOST_WIDENING)
-    return values[..., 0], values[..., 0] - half, values[..., 0] + half
+        half *= 1 + min(WIDENING * _relative_error(fit, term, label, values), MOST_WIDENING)
+    return shown(values[..., 0]), shown(values[..., 0] - half), shown(values[..., 0] + half)

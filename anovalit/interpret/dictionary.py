@@ -4,23 +4,37 @@
 
 # %% auto #0
 __all__ = ['MAIN_FUNCTIONS', 'MAIN_SHARE', 'TERM_BONUS', 'NEGLIGIBLE', 'STRONG', 'PARTNERS', 'PLACES', 'PLACES_PER_INPUT',
-           'MOST_PLACES', 'ROWS_PER_FUNCTION', 'DRAWS', 'substitute', 'covariances']
+           'MOST_PLACES', 'ROWS_PER_FUNCTION', 'DRAWS', 'SPANNED', 'SWAPS', 'substitute', 'covariances']
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #45694f28
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from ..arrays import Floats, Ints
 from ..bases.centred import Centred
+from ..expansion import Expansion
 from ..inputs.repeats import effective_rows, observations
+from .controls import Control, factor
 from .dependence import Dependence
 from .effects import centring_of, with_draws
 from .joint import Covariances
+from anovalit.interpret.predictions import (
+    is_additive,
+    predictions,
+    score_draws,
+    scores,
+    to_target,
+    used_nodes,
+)
+from .sobol import proportions
 from ..learning.result import Fit
 from ..measures import means_of
-from ..terms import Layout, runs
-from ..transforms.grouped import Plan
+from ..terms import Layout, Term, closure, runs
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #b5f14a8d
 MAIN_FUNCTIONS = 12  # per input, at most
@@ -29,9 +43,10 @@ TERM_BONUS = 100  # a whole term comes before single functions, unless it is thi
 NEGLIGIBLE = 1e-5  # a product with a smaller share is not worth a place
 STRONG = 0.4  # the correlation from which an input is a partner
 PARTNERS = 2  # per input, at most
-PLACES, PLACES_PER_INPUT, MOST_PLACES = 160, 8, 640  # each order of arrival costs the cube of their number
+PLACES, PLACES_PER_INPUT = 40, 4  # and one for two coefficients; a file grows with the square of their number
+MOST_PLACES = 640  # and the time for an order of arrival with its cube
 ROWS_PER_FUNCTION = 3  # fewer would leave the regressions mostly noise
-DRAWS = 48  # posterior draws to keep, which give a standard deviation to 10%
+DRAWS = 32  # posterior draws to keep, which give a standard deviation to 12%
 
 
 def substitute(
@@ -102,53 +117,121 @@ def _choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
     return np.flatnonzero(chosen[: len(layout.terms)]), products.subset(chosen[len(layout.terms) :])
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #3caaf79f
-def covariances(
-    fit: Fit, nodes: Floats, weights: Floats, dependence: Dependence, n_jobs: int | None
-) -> Covariances:
-    "The second moments of the dictionary and of the fit, over weighted rows."
-    ordered = [axis.column.ordered for axis in fit.axes]
-    centring, rows = centring_of(fit), effective_rows(weights, observations(nodes, weights, ordered))
-    model = centring.expansion
-    places = PLACES + PLACES_PER_INPUT * len(fit.axes) + _linked_levels(fit, dependence.strengths).sum()
-    places = max(1, int(min(places, MOST_PLACES, rows / ROWS_PER_FUNCTION)))
-    terms, products = _choose(fit, dependence.strengths, places)
-    outputs = model.coefficients[0].size
+def _places(fit: Fit, dependence: Dependence, rows: float) -> int:
+    inputs = len(fit.remainder.inputs if fit.remainder else ()) if dependence.independent else len(fit.axes)
+    places = PLACES + fit.expansion.layout.size // 2 + PLACES_PER_INPUT * inputs
+    return max(
+        1,
+        int(
+            min(
+                places + _linked_levels(fit, dependence.strengths).sum(),
+                MOST_PLACES,
+                rows / ROWS_PER_FUNCTION,
+            )
+        ),
+    )
+
+
+def _of_link(fit: Fit, values: Floats, places: int) -> tuple[list[Term], list[Floats]]:
+    centring, columns = centring_of(fit), [part[:, 0] for part in with_draws(fit, None, 0)]
+    if is_additive(fit, "target") or not centring.terms:
+        return [], []
+    control, terms = Control.of(fit, centring, *columns), list[Term]()
+    for term in [*control.interactions(places + 1), *zip(control.rules)]:
+        if len(more := closure([*terms, term])) <= places:
+            terms = more
+    factors = {j: factor(fit, centring, j, values[:, j], *columns) for j, *more in terms if not more}
+    return terms, [np.prod([factors[j] - factors[j].mean() for j in term], axis=0) for term in terms]
+
+
+def _functions(
+    fit: Fit, values: Floats, strengths: Floats, places: int, n_jobs: int | None
+) -> tuple[list[Term], Floats]:
+    "The inputs that each function needs, and the (rows, functions) values."
+    needs, columns = _of_link(fit, values, places // 3)
+    terms, products = _choose(fit, strengths, places - len(needs))
+    centring = centring_of(fit)
+    model, outputs = centring.expansion, centring.expansion.coefficients[0].size
 
     keep = np.isin(model.layout.owners, np.r_[0, terms])
     whole = replace(model, layout=model.layout.subset(keep), coefficients=model.coefficients[keep])
+    parts = whole.compact.contributions(used_nodes(whole, fit.axes, values), n_jobs)
+    parts = parts.reshape(len(values), len(terms), outputs)[:, :, : max(1, outputs - 1)]  # scores sum to zero
+    needs += [term for term in whole.layout.terms[1:] for _ in range(parts.shape[2])]
+
     bases = tuple(
         Centred(basis, np.pad(means_of(gram), (0, max(0, N - gram.shape[0]))))
         for basis, gram, N in zip(fit.expansion.bases, centring.grams, products.bandwidths(len(fit.axes)))
     )
-    parts = whole.contributions(nodes, n_jobs).reshape(len(nodes), len(terms), outputs)
-    parts = parts[:, :, : max(1, outputs - 1)]  # the scores of the classes sum to zero
-    functions = np.hstack(
-        [parts.reshape(len(nodes), -1), Plan(bases, products, n_jobs).at(nodes).dense()[:, 1:]]
-    )
-    width = max(model.layout.variables.shape[1], products.variables.shape[1])
-    needs = [np.repeat(model.layout.term_variables[terms], parts.shape[2], axis=0), products.variables[1:]]
-    variables = np.vstack([np.pad(v, ((0, 0), (0, width - v.shape[1])), constant_values=-1) for v in needs])
+    single = Expansion(bases, products, np.zeros(products.size), model.names)
+    table = single.compact.transform(used_nodes(single, fit.axes, values), n_jobs).dense()[:, 1:]
+    needs += [products.terms[owner] for owner in products.owners[1:]]
+    return needs, np.hstack([*columns, parts.reshape(len(values), -1), table])
 
-    columns = with_draws(fit, DRAWS)
-    columns[0] = 0
-    values = replace(fit.expansion, coefficients=columns.reshape(len(columns), -1))(nodes, n_jobs)
-    shares = weights / weights.sum()
-    functions, values = _deviations(functions, shares), _deviations(values, shares)
-    gram = functions.T @ functions
-    varying = np.flatnonzero(np.diag(gram) > 0)
-    scales = np.sqrt(np.diag(gram)[varying])
-    squares = values.reshape(len(nodes), outputs, -1)[:, :, 0] ** 2
-    variances = squares.sum(axis=0)
-    relative = squares / (variances.max() or 1)
-    return Covariances(
-        variables=variables[varying],
-        twins=dependence.twins,
-        gram=gram[np.ix_(varying, varying)] / np.outer(scales, scales),
-        cross=((functions.T @ values)[varying] / scales[:, None]).reshape(len(varying), *columns.shape[1:]),
-        variances=variances,
-        kurtosis=float((relative**2 / shares[:, None]).sum() / ((relative.sum(axis=0) ** 2).sum() or 1)),
-        rows=rows,
-    )
+# %% ../../nbs/api/interpret/dictionary.ipynb #c4ca4799
+SPANNED = 0.002  # a dictionary that misses a smaller share is taken to span the model
+SWAPS = 50_000  # rows in all, over the inputs
+
+
+def _unspanned(
+    model: Callable[[Floats], Floats], inputs: list[int], values: Floats, errors: Floats, shares: Floats
+) -> Floats:
+    "The (inputs, outputs) shares τ. `errors` are the residuals times the roots of the rows' `shares`."
+    rows, found = SWAPS // len(inputs), np.zeros((values.shape[1], errors.shape[1]))
+    values, errors, roots = np.array(values[:rows], order="F"), errors[:rows], np.sqrt(shares[:rows, None])
+    before = model(values)
+    for j in inputs:
+        values[:, j] = np.roll(values[:, j], 1)
+        found[j] = np.sum(errors * roots * (before - model(values)).reshape(errors.shape), axis=0)
+        values[:, j] = np.roll(values[:, j], -1)
+    return np.asarray(np.clip(found / np.sum(errors**2, axis=0).clip(min=np.finfo(float).tiny), 0, 1))
+
+# %% ../../nbs/api/interpret/dictionary.ipynb #af684315
+def covariances(
+    fit: Fit, values: Floats, weights: Floats, dependence: Dependence, n_jobs: int | None
+) -> list[Covariances]:
+    "The dictionary's moments over weighted rows: with the score and, under a link, with the prediction."
+    ordered, shares = [axis.column.ordered for axis in fit.axes], weights / weights.sum()
+    rows = effective_rows(weights, observations(values, weights, ordered))
+    needs, functions = _functions(fit, values, dependence.strengths, _places(fit, dependence, rows), n_jobs)
+    scales = np.linalg.norm(functions := _deviations(functions, shares), axis=0)
+    functions, width = functions[:, scales > 0] / scales[scales > 0], max(map(len, needs), default=1)
+    variables = np.array([term + (-1,) * (width - len(term)) for term in needs], np.int32).reshape(-1, width)
+    gram, inputs = functions.T @ functions, [j for j, *more in centring_of(fit).terms if not more]
+    described = {"variables": variables[scales > 0], "twins": dependence.twins, "rows": rows}
+
+    def moments(draws: Floats, model: Callable[[Floats], Floats]) -> Covariances:
+        centred = _deviations(draws.reshape(len(draws), -1), shares).reshape(draws.shape)
+        variances = np.sum(centred[..., 0] ** 2, axis=0)
+        centred /= (unit := np.sqrt(variances.sum()) or 1)
+        squares = centred[..., 0] ** 2
+        kurtosis = float((squares**2 / shares[:, None]).sum() / ((squares.sum(axis=0) ** 2).sum() or 1))
+        cross = np.tensordot(functions, centred, (0, 0))
+        found = Covariances.of(gram, cross, variances=variances, kurtosis=kurtosis, **described)
+        slopes = linalg.solve_triangular(found.factor, found.coordinates[..., 0], lower=True, trans="T")
+        errors, unspanned = unit * (centred[..., 0] - functions @ slopes), found.unspanned
+        missed = (
+            np.sum(errors**2, axis=0) / np.where(variances, variances, 1) / max(1 - len(gram) / rows, 0.5)
+        )
+        if missed.max() > SPANNED and inputs and len(gram):
+            parts = _unspanned(model, inputs, values, errors, shares)
+            own = 1 - dependence.strengths.max(axis=1, keepdims=True).clip(max=1) ** 2
+            unspanned = np.minimum(missed, 1) * np.array([own * parts, proportions(parts)])
+        rounded: dict[str, Any] = {
+            "root": found.root,
+            "coordinates": found.coordinates,
+            "unspanned": unspanned,
+        }
+        return replace(found, **{name: array.astype(np.float32) for name, array in rounded.items()})
+
+    coefficients, alpha = with_draws(fit, None, DRAWS)
+    constant, coefficients[0] = coefficients[0].copy(), 0  # a large one would round the rest
+    draws = score_draws(fit, used_nodes(fit.expansion, fit.axes, values), values, coefficients, alpha)
+    of_score = moments(draws.copy(), partial(scores, fit, n_jobs=n_jobs))
+    if is_additive(fit, "target"):
+        return [of_score]
+    of_target = moments(to_target(fit, draws + constant), partial(predictions, fit, n_jobs))
+    return [of_score, replace(of_target, root=of_score.root, variables=of_score.variables)]
 
 
 def _deviations(columns: Floats, shares: Floats) -> Floats:

@@ -9,6 +9,7 @@ __all__ = ['JITTER', 'NEW_DIRECTION', 'EXACT_PLAYERS', 'ORDERS', 'ERROR_ORDERS',
 # %% ../../nbs/api/interpret/joint.ipynb #8ff36c9e
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from scipy import linalg, special
@@ -28,15 +29,39 @@ PSEUDO_ROWS = 768  # simulated rows behind a standard error, which they give to 
 
 @dataclass(frozen=True, eq=False)
 class Covariances:
-    "Second moments, over the rows, of a dictionary of standardised functions and of the model."
+    """Second moments, over the rows, of a dictionary of standardised functions and of the model.
+
+    They are kept as a Cholesky factor, which stays that of a covariance matrix when it is rounded.
+    """
 
     variables: Ints  # per function, the inputs that it needs, padded with −1
     twins: Ints  # per input, the first of the inputs that stand in for it
-    gram: Floats  # (functions, functions)
-    cross: Floats  # (functions, outputs, 1 + draws): with the model, then with each posterior draw of it
+    root: Floats  # the lower triangle of the factor, row by row
+    coordinates: Floats  # (functions, outputs, 1 + draws): the model and its draws in the factor's basis
     variances: Floats  # of each output of the model
     kurtosis: float  # of the model; 3 if it is normal
     rows: float  # the effective number of rows
+    unspanned: Floats  # (2, inputs, outputs): total and Shapley shares of what the dictionary misses
+
+    @classmethod
+    def of(cls, gram: Floats, cross: Floats, **others: Any) -> "Covariances":
+        "From the functions' correlations, and their covariances with the model in any unit."
+        factor, coordinates = _whiten(gram + JITTER * np.eye(len(gram)), cross)
+        nothing = np.zeros((2, len(others["twins"]), cross.shape[1]))
+        return cls(
+            root=factor[np.tril_indices(len(gram))], coordinates=coordinates, unspanned=nothing, **others
+        )
+
+    @property
+    def factor(self) -> Floats:
+        "The lower triangular factor of the functions' correlations."
+        factor = np.zeros((len(self.variables),) * 2)
+        factor[np.tril_indices(len(factor))] = self.root
+        return factor
+
+    def output(self, label: int | None) -> Floats:
+        "The `coordinates` of one output, or of all."
+        return np.asarray(self.coordinates if label is None else self.coordinates[:, [label]], float)
 
 # %% ../../nbs/api/interpret/joint.ipynb #2b2209a8
 @dataclass(frozen=True, eq=False)
@@ -45,7 +70,8 @@ class Game:
 
     covariances: Covariances
     owners: Ints  # per input, its player
-    cross: Floats  # `covariances.cross` for the outputs of interest
+    gram: Floats  # the functions' correlations
+    cross: Floats  # their covariances with the outputs of interest
     pseudo_rows: Floats  # (functions, rows)
     model_rows: Floats  # (outputs, rows)
     explained: Floats  # by the whole dictionary, for the model and each draw
@@ -53,17 +79,17 @@ class Game:
     @classmethod
     def of(cls, covariances: Covariances, owners: Ints, label: int | None) -> "Game":
         "The game for one output of the model, or for the sum of their variances."
-        cross = covariances.cross if label is None else covariances.cross[:, [label]]
-        factor, z = _whiten(covariances.gram, cross)
+        factor, z = covariances.factor, covariances.output(label)
+        moments = factor @ factor.T, np.tensordot(factor, z, 1)
         normal = np.random.default_rng(0).standard_normal((len(z), PSEUDO_ROWS if z.shape[2] > 1 else 0))
         return cls(
-            covariances, owners, cross, factor @ normal, z[:, :, 0].T @ normal, (z**2).sum(axis=(0, 1))
+            covariances, owners, *moments, factor @ normal, z[:, :, 0].T @ normal, (z**2).sum(axis=(0, 1))
         )
 
     def without_errors(self) -> "Game":
         "The same game for the model alone, without draws or pseudo-rows."
         rows = self.pseudo_rows[:, :0], self.model_rows[:, :0]
-        return Game(self.covariances, self.owners, self.cross[:, :, :1], *rows, self.explained[:1])
+        return Game(self.covariances, self.owners, self.gram, self.cross[:, :, :1], *rows, self.explained[:1])
 
     def _arrivals(self, order: Ints) -> Ints:
         "For each function, how many players of `order` must have come; more than all if that is not enough."
@@ -88,7 +114,7 @@ class Game:
         """
         arrivals = self._arrivals(order)
         used = np.argsort(arrivals, kind="stable")[: np.count_nonzero(arrivals <= len(order))]
-        factor, z = _whiten(self.covariances.gram[used].take(used, axis=1), self.cross[used])
+        factor, z = _whiten(self.gram[used].take(used, axis=1), self.cross[used])
 
         steps, step_of = np.unique(
             np.searchsorted(arrivals[used], np.arange(len(order) + 1), "right"), False, True
@@ -107,7 +133,7 @@ class Game:
 
         Its functions' columns of the inverse Cholesky factor span what the other functions cannot reach.
         """
-        factor, z = _whiten(self.covariances.gram, self.cross)
+        factor, z = _whiten(self.gram, self.cross)
         inverse = linalg.solve_triangular(factor, np.eye(len(factor)), lower=True)
         normal, rank = inverse @ self.pseudo_rows, np.count_nonzero(np.diag(factor) ** 2 > NEW_DIRECTION)
         explained, spent, residuals = [], [], []
@@ -124,9 +150,7 @@ class Game:
 
 def _whiten(gram: Floats, cross: Floats) -> tuple[Floats, Floats]:
     "The Cholesky factor, and the model's coordinates along the functions made orthonormal in their order."
-    raised = gram.T.copy(order="F")
-    np.fill_diagonal(raised, gram.diagonal() + JITTER)
-    factor = linalg.cholesky(raised, lower=True, overwrite_a=True, check_finite=False)
+    factor = linalg.cholesky(gram.T, lower=True, check_finite=False)
     flat = cross.reshape(len(cross), cross.shape[1] * cross.shape[2])
     return factor, linalg.solve_triangular(factor, flat, lower=True, check_finite=False).reshape(cross.shape)
 
@@ -170,10 +194,18 @@ def _nearest_shares(values: Floats) -> Floats:
     return np.asarray(np.maximum(values - max(excess.max(), 0), 0))
 
 
+def _with_unspanned(covariances: Covariances, owners: Ints, label: int | None, figures: Floats) -> Floats:
+    "Shares of the whole model, from the (3, players, ·) shares of the part that the dictionary spans."
+    outputs = slice(None) if label is None else [label]
+    variances, added = covariances.variances[outputs], np.zeros(figures.shape[:2])
+    parts = covariances.unspanned[:, :, outputs] @ (variances / variances.sum())
+    added[1:] = np.minimum([np.bincount(owners, part) for part in parts], missed := parts[1].sum())
+    return np.asarray((1 - missed) * figures + added[..., None])
+
+
 def joint_error(covariances: Covariances, label: int | None) -> float:
     "The `posterior_error` of the model under the joint distribution, as far as the dictionary sees it."
-    cross = covariances.cross if label is None else covariances.cross[:, [label]]
-    return posterior_error(_whiten(covariances.gram, cross)[1])
+    return posterior_error(covariances.output(label))
 
 
 @lru_cache(maxsize=4)  # a report asks for the same figures several times
@@ -193,6 +225,10 @@ def joint_indices(
     figures[0, players] = alone
     players = players[np.argsort(-alone[:, 0], kind="stable")]  # so the order of the columns does not matter
     figures[1:, players] = (_exact if len(players) <= EXACT_PLAYERS else _sampled)(game, players)
+
+    figures[..., : len(game.explained)] = _with_unspanned(
+        covariances, owners, label, figures[..., : len(game.explained)]
+    )
 
     holdings = [frozenset(covariances.twins[owners == player].tolist()) for player in range(count)]
     for holding in {holding for holding in holdings if holdings.count(holding) > 1}:

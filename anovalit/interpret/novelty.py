@@ -6,30 +6,31 @@
 __all__ = ['FEWEST_LEVELS', 'FARTHEST', 'prediction_intervals']
 
 # %% ../../nbs/api/interpret/novelty.ipynb #a599d568
-from weakref import WeakKeyDictionary
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
 from ..arrays import Floats
+from ..deferred import resolve
 from ..inputs.axes import Axis, axes_nodes
 from ..inputs.columns import UNSEEN, Column
-from .effects import centring_of, half_width, scores
+from .effects import centring_of, half_width, per_fit
+from .predictions import predictions, scores, to_target
+from .sobol import score_variances
 from ..learning.result import Fit
 
 # %% ../../nbs/api/interpret/novelty.ipynb #711c87b8
 FEWEST_LEVELS = 2.0  # in effect: a rare second level still tells how far levels differ
-_deviations: WeakKeyDictionary[Fit, Floats] = WeakKeyDictionary()
 
 
+@per_fit
 def _deviations_of(fit: Fit) -> Floats:
-    "For each input, the standard deviation of the sum of the terms that hold it."
-    if fit not in _deviations:
-        totals = np.zeros(len(fit.axes))
-        for term, variance in fit.expansion.variances(centring_of(fit).grams).items():
-            totals[list(fit.expansion.positions(term))] += variance
-        _deviations[fit] = np.sqrt(totals)
-    return _deviations[fit]
+    "For each input, the standard deviation of the sum of the score's terms that hold it."
+    bare = replace(fit, uncertainty=replace(resolve(fit.uncertainty), draws=None))
+    found, _ = score_variances(bare, centring_of(fit), None, np.arange(len(fit.axes)))
+    return np.asarray(np.sqrt(found.players[1, :, 0] * found.whole[0]))
 
 
 def _new_level(column: Column, level: float) -> float:
@@ -53,8 +54,8 @@ def _spread(column: Column) -> float:
     return float(np.ptp(points) * np.sqrt(np.cov(points / np.ptp(points), aweights=masses, ddof=0)))
 
 
-def _with_unknown(fit: Fit, values: Floats, excess: Floats, margins: Floats, level: float) -> Floats:
-    "The `margins` with room for unknown effects. `excess` is how far the `values` lie beyond their ranges."
+def _unknown(fit: Fit, values: Floats, excess: Floats, level: float) -> Floats:
+    "Each score's margin for unknown effects. `excess` is how far the `values` lie beyond their ranges."
     columns = [axis.column for axis in fit.axes]
     gaps = np.isnan(values) & [not column.marginal.missing for column in columns]
     halves, unseen = (
@@ -65,21 +66,24 @@ def _with_unknown(fit: Fit, values: Floats, excess: Floats, margins: Floats, lev
         halves[:, j] += half_width(np.minimum(np.abs(excess[:, j]) / _spread(columns[j]), 1), level)
     for j in np.flatnonzero(unseen.any(axis=0)):
         halves[unseen[:, j], j] = _new_level(columns[j], level)
-    if not halves.any():
-        return margins
-    return np.asarray(np.hypot(margins, np.linalg.norm(halves * _deviations_of(fit), axis=1)[:, None]))
+    return np.asarray(np.linalg.norm(halves * _deviations_of(fit), axis=1) if halves.any() else halves[:, 0])
 
 
-def prediction_intervals(fit: Fit, level: float, n_jobs: int | None, values: Floats) -> Floats:
+def prediction_intervals(
+    fit: Fit, level: float, n_jobs: int | None, values: Floats, offset: Any = 0
+) -> Floats:
     "For each row of encoded `values`, the bounds of a regression's new observation with probability `level`."
     assert fit.noise is not None
     nodes, (low, high) = axes_nodes(fit.axes, values), np.transpose(list(map(_range, fit.axes)))
-    predictions, edge, width = scores(fit, nodes, n_jobs), np.clip(values, low, high), high - low
+    score, edge, width = scores(fit, values, n_jobs), np.clip(values, low, high), high - low
+    offset, sides = np.broadcast_to(offset, score.shape), np.array([-1, 1])
     excess = np.clip(np.where(np.isnan(values), 0, values - edge), -FARTHEST * width, FARTHEST * width)
-    margins = _with_unknown(fit, values, excess, fit.noise.margins(nodes, predictions, level), level)
+    means, unknown = to_target(fit, score, offset), np.outer(_unknown(fit, values, excess, level), sides)
+    moved = fit.link.inverse((np.clip(score, *fit.limits) + offset)[:, None] + unknown) - means[:, None]
+    margins = np.hypot(fit.noise.margins(nodes, means, level), moved)
     if len(rows := np.flatnonzero(excess.any(axis=1))):
         stretch = np.maximum(np.abs(excess[rows] / width).max(axis=1), 1)
-        mirrored = axes_nodes(fit.axes, edge[rows] - excess[rows] / stretch[:, None])
-        gain = stretch * (predictions[rows] - scores(fit, mirrored, n_jobs))
-        margins[rows] += np.maximum(np.outer(gain, [-1, 1]), 0)
-    return np.asarray(predictions[:, None] + margins * [-1, 1])
+        mirrored = edge[rows] - excess[rows] / stretch[:, None]
+        gain = stretch * (means[rows] - predictions(fit, n_jobs, mirrored, offset[rows]))
+        margins[rows] += np.maximum(np.outer(gain, sides), 0)
+    return np.asarray(np.clip(means[:, None] + margins * sides, *fit.support))

@@ -43,6 +43,18 @@ class Sensitivity:
     independent: bool  # whether `variables` and `groups` rest on independent inputs
     level: float | None  # of the intervals, if there are any
     meaning: str  # a sentence on which kind of figure this is, or on why there is none
+    remainder: float = 0.0  # its share of the model's variance, beyond its parts in `terms`
+    remainder_interval: tuple[float, float] | None = None
+
+    def _remainder(self) -> str:
+        if not self.remainder:
+            return ""
+        ends = " ({:.1%} to {:.1%})".format(*self.remainder_interval) if self.remainder_interval else ""
+        footing = "" if self.independent else ", if the inputs were independent"
+        return (
+            f" The remainder, which holds the many interactions that are not listed as terms, has "
+            f"{self.remainder:.1%}{ends} of the model's variance{footing}. The inputs' figures include it."
+        )
 
     @property
     def description(self) -> str:
@@ -53,6 +65,7 @@ class Sensitivity:
         missed = f"The model leaves {share} of the target's variance unexplained."
         if self.unexplained > NO_SKILL:
             missed += " It predicts little better than the mean, so this ranking may be noise."
+        missed += self._remainder()
         if self.level is None:
             return f"{self.meaning} {missed} This fit has no posterior, so there are no intervals."
         return f"{self.meaning} {missed} Intervals are at the {100 * self.level:g}% level."

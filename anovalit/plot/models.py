@@ -14,13 +14,14 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
 
 from ..arrays import Floats
 from ..estimators.base import ANOVAEstimator
 from ..expansion import Names
 from ..inputs.queries import map_rows
 from ..inputs.tables import position_of
-from ..interpret.effects import centre
+from ..interpret.effects import centring_of
 from ..interpret.result import Sensitivity
 from .style import literal, shorten, title
 from ..terms import label as term_label
@@ -62,10 +63,13 @@ def ranked_terms(indices: Sensitivity) -> pd.DataFrame:
 
 def acting_terms(model: Model) -> set[Names]:
     "The terms of `terms_`, less those that are there only as parts of larger ones and hold rounding error."
-    terms, expansion = model.terms_, centre(model.fit_)
-    sizes = {term: np.abs(expansion[term]).max(initial=0) for term in terms}
+    check_is_fitted(model)
+    centring = centring_of(model.fit_)
+    expansion, rest = centring.expansion, centring.remainder
+    sizes = {term: np.abs(expansion[term]).max(initial=0) for term in expansion.terms}
     floor = ROUNDING * max(sizes.values(), default=0)
-    return {term for term, size in sizes.items() if size > floor}
+    shared = {expansion.named(term) for term in centring.terms if rest and rest.holds(term)}
+    return {term for term, size in sizes.items() if size > floor} | shared
 
 
 def leading(ranked: Ranked, top: int | None) -> tuple[Ranked, Ranked]:

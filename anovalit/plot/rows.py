@@ -14,9 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from ..arrays import Floats
-from ..inputs.axes import axes_nodes
 from ..inputs.columns import Column
-from ..interpret.effects import centre
+from ..interpret.attributions import REMAINDER, Attribution
 from .models import Model, encode_row, leading, term_labels, units
 from .scales import LEVEL_LENGTH, describe
 from anovalit.plot.style import (
@@ -75,16 +74,18 @@ def waterfall(
     "`explain` for a row that is already encoded."
     if by not in ("variables", "terms"):
         raise ValueError(f"by is 'variables' or 'terms', not {by!r}.")
-    expansion = centre(model.fit_).output(model.output_of(label))
-    nodes = axes_nodes(model.fit_.axes, values[None])
+    parts, terms = Attribution.of(model.fit_, model.output_of(label), "target"), model.terms_
     if by == "terms":
-        steps, labels = expansion.contributions(nodes)[0], term_labels(expansion.terms)
+        steps = parts.contributions(values[None])[0]
+        labels = term_labels(terms) + [REMAINDER] * (len(steps) - len(terms))
     else:
-        acting = {name for term in expansion.terms for name in term}
-        used = [j for j, name in enumerate(expansion.names) if name in acting]
-        steps, names = expansion.shap_values(nodes)[0, used], shorten(map(title, expansion.names), 24)
+        used = [j for j, *more in parts.centring.terms if not more]
+        steps, names = (
+            parts.shap_values(values[None])[0, used],
+            shorten(map(title, parts.expansion.names), 24),
+        )
         labels = [f"{names[j]} = {_short_value(model.columns_[j], values[j])}" for j in used]
-    return _draw(ax, float(expansion.coefficients[0]), steps, labels, top, literal(units(model, label), 60))
+    return _draw(ax, parts.intercept, steps, labels, top, literal(units(model, label), 60))
 
 
 def explain(

@@ -176,7 +176,8 @@ def _(fit: Fit) -> None:
 @_rules.register
 def _(joint: Covariances) -> None:
     functions, inputs, outputs = len(joint.variables), joint.twins.size, joint.variances.size
-    _shapes(joint, gram=(functions, functions), cross=(functions, outputs, *joint.cross.shape[-1:]))
+    _shapes(joint, root=(functions * (functions + 1) // 2,), unspanned=(2, inputs, outputs))
+    _shapes(joint, coordinates=(functions, outputs, *joint.coordinates.shape[-1:]))
     _within(joint.variables, -1, inputs, "a function's input")
     _within(joint.twins, 0, inputs, "a twin")
 

@@ -28,10 +28,11 @@ from .codec import decode, encode
 from ..terms import Layout
 
 # %% ../../nbs/api/storage/models.ipynb #1d03c041
-RECORDS: dict[str, type] = {
+RECORDS: dict[str, Any] = {
     "axis": Axis,
     "column": Column,
-    "covariances": Covariances,
+    "covariances": Covariances.of,  # the first format holds them unfactored
+    "factored_covariances": Covariances,
     "expansion": Expansion,
     "fit": Fit,
     "layout": Layout,
