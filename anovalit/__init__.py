@@ -49,6 +49,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"anovalit.{name}")
     if name in ("explore", "report"):
         return getattr(import_module("anovalit.views"), name)
+    if name == "__version__":
+        return import_module("importlib.metadata").version("anovalit")
     raise AttributeError(f"module 'anovalit' has no attribute {name!r}")
 
 

@@ -8,8 +8,10 @@ __all__ = ['FilePath', 'replacing']
 # %% ../nbs/api/atomic.ipynb #463c8105
 import os
 import shutil
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
 from typing import BinaryIO
 from uuid import uuid4
@@ -18,9 +20,26 @@ from uuid import uuid4
 FilePath = str | os.PathLike[str]
 
 
+def _descriptor(path: FilePath) -> int | None:
+    "The open file descriptor that `path` stands for, if any."
+    if Path(path).parent.resolve() == Path("/dev/fd").resolve() and Path(path).name.isdigit():
+        return int(Path(path).name)
+    for descriptor in 1, 2:
+        with suppress(OSError):
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)) and os.path.isfile(path):
+                return descriptor
+    return None
+
+
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     "A binary file that takes the place of `path` when the block ends without an error."
+    if (descriptor := _descriptor(path)) is not None:
+        yield (contents := BytesIO())  # a writer may seek, which a stream that appends would ignore
+        sys.stdout.flush()
+        with open(descriptor, "wb", closefd=False) as file:
+            file.write(contents.getbuffer())
+        return
     if os.path.exists(path) and not os.path.isfile(path):
         with open(path, "wb") as file:
             yield file

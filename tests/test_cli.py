@@ -3,9 +3,12 @@
 import io
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -65,7 +68,39 @@ def test_a_spreadsheet_export_gives_the_same_fit(run, table):
     text = table.to_csv(sep=";", decimal=",", index=False, lineterminator="\r\n")
     Path("sheet.csv").write_bytes(f"Trial;;\r\n;;\r\n{text};;\r\n".encode("utf-8-sig"))
     table.to_parquet("runs.parquet")
-    assert len({run(f"fit {name} --target y") for name in ("runs.csv", "sheet.csv", "runs.parquet")}) == 1
+    table.to_excel("runs.xlsx", index=False)
+    for row in (book := openpyxl.load_workbook("runs.xlsx")).active.iter_rows(min_col=2, max_col=2):
+        row[0].data_type = "s"  # the plot called =1+1 is no formula
+    book.save("runs.xlsx")
+    names = "runs.csv", "sheet.csv", "runs.parquet", "runs.xlsx"
+    assert len({run(f"fit {name} --target y") for name in names}) == 1
+
+
+def test_the_output_has_the_format_that_its_name_asks_for(run, table, model):
+    for name in "p.csv", "p.tsv", "p.tsv.gz", "p.xlsx":
+        run(f"predict model runs.csv --keep plot --output {name}")
+    for name in "p.tsv", "p.tsv.gz":
+        pd.testing.assert_frame_equal(pd.read_csv(name, sep="\t"), pd.read_csv("p.csv"))
+    _, *rows = openpyxl.load_workbook("p.xlsx").active
+    assert [(plot.value, plot.data_type) for plot, _ in rows] == [(plot, "s") for plot in table["plot"]]
+    np.testing.assert_allclose([cell.value for _, cell in rows], model.predict(table))
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no /dev/stdout")
+def test_an_open_stream_is_added_to(run, model):
+    Path("log").write_text("earlier\n")
+    code = "import sys; from anovalit.cli.commands import main; sys.exit(main())"
+    line = "predict model runs.csv --output "
+    with open("log", "a") as log:
+        subprocess.run([sys.executable, "-c", code, *line.split(), "/dev/stdout"], stdout=log, check=True)
+        run(f"{line}/dev/fd/{log.fileno()}")
+    assert Path("log").read_text() == "earlier\n" + 2 * run("predict model runs.csv")
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit):
+        main(["--version"])
+    assert capsys.readouterr().out.strip() == al.__version__ and re.match(r"\d+\.\d+", al.__version__)
 
 
 def test_levels_that_look_like_numbers_stay_levels(run, model):
@@ -131,6 +166,8 @@ def test_errors_name_the_cause_and_change_no_file(run, table, model):
         "predict model runs.csv --output model": "would overwrite",
         "predict model runs.csv --output gaps.csv --level 90": "level",
         "predict model narrow.csv --output gaps.csv": "no column 'dose'",
+        "predict model runs.csv --output p.json": "the formats are",
+        "predict model . --output p.csv": "would overwrite or alter",
         "predict runs.csv model": "not an anovalit model",
     }.items():
         assert cause in run(line, 1)
@@ -138,7 +175,7 @@ def test_errors_name_the_cause_and_change_no_file(run, table, model):
 
 
 def test_an_interrupted_output_keeps_the_earlier_one(run, model, monkeypatch):
-    def interrupted(table, file, suffix):
+    def interrupted(table, file, name):
         file.write(b"half")
         raise KeyboardInterrupt
 

@@ -3,6 +3,7 @@
 import datetime
 import decimal
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -10,9 +11,11 @@ import pyarrow as pa
 import pytest
 from scipy import stats
 
+import anovalit as al
 from anovalit.bases.registry import get_basis
 from anovalit.inputs.axes import Axis
 from anovalit.inputs.kinds import MAX_LEVELS
+from anovalit.inputs.queries import map_rows
 from anovalit.inputs.rows import SAMPLE_ROWS
 from anovalit.inputs.training import read_training
 
@@ -22,7 +25,7 @@ def column_of(values, **settings):
 
 
 def assert_same_rows(one, other):
-    for field in "values", "y", "w", "keys":
+    for field in "values", "y", "w", "keys", "offset", "groups":
         np.testing.assert_array_equal(getattr(one, field), getattr(other, field))
 
 
@@ -74,8 +77,10 @@ def test_each_storage_type_is_encoded(values, kind, encoded):
         (["12,34,567", "5"], "12,34,567"),
         (["1\N{NO-BREAK SPACE}200", "3\N{NO-BREAK SPACE}400"], "1.*200"),
         ([f"{k / 4} kg" for k in range(60)], "0.0 kg"),
-        (pd.date_range("2020", periods=60).strftime("%d/%m/%Y"), "01/01/2020"),
-        (pd.date_range("2020", periods=60).strftime("%d.%m.%Y %H:%M"), "01.01.2020 00:00"),
+        (pd.date_range("2020", periods=12).strftime("%d/%m/%Y"), "02/01/2020"),
+        (["29.10.2024 08:00 CET", "30.10.2024 08:00 CET"], "29.10.2024 08:00 CET"),
+        (["29/10/2024", "10/30/2024"], "10/30/2024"),
+        (["29-Oct-45", "30-Oct-62"], "29-Oct-45"),
         (["2020-01-01", "2020-01-02", "soon"], "soon"),
     ],
 )
@@ -100,6 +105,93 @@ def test_what_cannot_be_fitted_is_named(x, y, classify, message):
         read_training({"x": x}, y, classify=classify)
 
 
+def encoded(values, column):
+    return map_rows(np.asarray, pd.DataFrame({"x": values}), [column])[:, 0]
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        *("%d/%m/%Y", "%m/%d/%Y", "%d.%m.%Y", "%d.%m.%y", "%m/%d/%y", "%d-%m-%Y", "%Y/%m/%d", "%d-%b-%y"),
+        *("%d %B %Y", "%b %d, %Y", "%a, %d %b %Y %H:%M:%S GMT", "%d%b%Y", "%Y-%m-%d %H:%M:%S UTC"),
+        *("%m/%d/%Y %I:%M:%S %p", "%d.%m.%Y %H:%M", "%Y-%m-%dT%H:%M:%S.%f+0530", "%Y-%m-%d %H:%M-03:00"),
+    ],
+)
+@pytest.mark.parametrize("rows", [4, 300])
+def test_dates_are_read_as_people_write_them(form, rows):
+    texts = pd.date_range("2024-02-11", periods=rows, freq="25h1min1s").strftime(form)
+    zoned = form.replace("+0530", "%z").replace("-03:00", "%z")
+    expected = (pd.to_datetime(texts, format=zoned, utc=True) - pd.Timestamp(0, tz="UTC")).total_seconds()
+    column = column_of(texts)
+    assert column.kind == "datetime"
+    np.testing.assert_array_equal(encoded(texts, column), expected)
+    assert encoded(texts[:1], column) == expected[0]  # alone, this one could be in November
+
+
+def test_the_last_day_of_all_is_a_date():
+    days = [*pd.date_range("2024", periods=99).strftime("%Y-%m-%d"), "9999-12-31"]
+    model = al.ANOVARegressor().fit({"x": days}, np.r_[:99, 99] / 99)
+    assert model.columns_[0].kind == "datetime" and model.predict({"x": days})[-1] > 0.9
+
+
+@pytest.mark.parametrize(
+    "codes", [["007", "07", "7"], [str(2**53 + k) for k in range(3)], ["01", "02", "10"]]
+)
+def test_codes_made_of_digits_are_levels(codes):
+    column = column_of(codes * 5)
+    assert column.levels == tuple(codes) and encoded(codes, column).tolist() == [0, 1, 2]
+
+
+NAIVE = pd.date_range("2024", periods=3)
+ZONED, WAITS = NAIVE.tz_localize("Asia/Tokyo"), pd.to_timedelta([1, 2, 3], "min")
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        (ZONED, NAIVE),
+        (ZONED.astype(str), NAIVE.astype(str)),
+        (pd.array(ZONED, "timestamp[us, tz=Asia/Tokyo][pyarrow]"), pd.array(NAIVE, "timestamp[us][pyarrow]")),
+        (pd.Series(list(ZONED), dtype=object), NAIVE.date),
+        ([1.0, 2, 3], WAITS),
+        (["1", "2", "3"], pd.Series(WAITS.to_pytimedelta(), dtype=object)),
+    ],
+)
+def test_new_rows_in_another_unit_are_refused(one, other):
+    for fitted, new in (one, other), (other, one):
+        column = column_of(fitted)
+        assert len(encoded(fitted, column)) == 3 and np.isnan(encoded([np.nan], column))
+        with pytest.raises(ValueError, match="Column 'x' holds .*, but the model was fitted on"):
+            encoded(new, column)
+
+
+def test_another_zone_is_the_same_moment():
+    column = column_of(ZONED)
+    np.testing.assert_array_equal(encoded(ZONED.tz_convert("UTC"), column), encoded(ZONED, column))
+
+
+@pytest.mark.parametrize(
+    ("fitted", "new"),
+    [([1, 2], "2.0"), ([1, 2], 2.0), (["1", "2"], "2.00"), (["1.0", "2.0"], 2), ([1.5, 2.5], "2.50")]
+    + [([False, True], "TRUE")],
+)
+def test_a_level_is_known_in_another_spelling(fitted, new):
+    assert encoded([new], column_of(pd.Categorical(fitted))) == 1
+
+
+@pytest.mark.parametrize(
+    "distribution",
+    [stats.poisson(3, loc=0.1), stats.binom(9, 0.4, 0.7), stats.geom(p=0.4, loc=-0.3)]
+    + [stats.rv_discrete(values=([0.2, 0.7, 4], [0.2, 0.3, 0.5]))(loc=0.1)],
+)
+def test_a_shifted_discrete_distribution_loses_no_value(distribution):
+    column = column_of(distribution.ppf([0.1, 0.5, 0.9]), distributions=distribution)
+    points, masses = column.marginal.points, column.marginal.masses
+    assert masses @ points == pytest.approx(distribution.mean(), abs=1e-9)
+    nodes = Axis.named(column, get_basis("cos")).nodes(points.round(9))
+    np.testing.assert_allclose(nodes, np.cumsum(masses) - masses / 2, atol=1e-9)
+
+
 def test_levels_are_limited():
     rng = np.random.default_rng(0)
     column = column_of([f"L{level}" for level in rng.integers(5000, size=20_000)])
@@ -116,9 +208,10 @@ def test_containers_give_the_same_rows():
         assert_same_rows(read_training(X, pl.Series(y)).sample, expected)
 
 
-def test_arrow_tables_and_structured_arrays_keep_their_names():
+def test_other_tables_keep_their_names():
     frame = pd.DataFrame({"a": [1.0, 2.0], "b": [3, 4]})
-    for X in pa.Table.from_pandas(frame), np.asarray(frame.to_records(index=False)):
+    wrapped = [nw.from_native(X) for X in (frame, pl.from_pandas(frame), pa.table(frame))]
+    for X in pa.Table.from_pandas(frame), np.asarray(frame.to_records(index=False)), *wrapped:
         assert [column.name for column in read_training(X, [0, 1]).columns] == ["a", "b"]
 
 

@@ -11,10 +11,9 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
+from dataclasses import fields
 from functools import partial
-from importlib.metadata import version
 from io import TextIOWrapper
-from itertools import combinations
 from pathlib import Path
 from textwrap import fill
 from typing import Any, NoReturn
@@ -25,32 +24,22 @@ from sklearn.base import is_classifier
 
 import anovalit as al
 from ..atomic import replacing
-from .tables import CsvOptions, read_table, write_table
+from .outputs import check_outputs, table_format, write_table
+from .tables import CsvOptions, read_table
 from ..estimators.settings import OUTLIERS
 
-# %% ../../nbs/api/cli/commands.ipynb #b6742795
-def _check_outputs(inputs: Sequence[Path], *destinations: Path | None) -> None:
-    outputs = [path for path in destinations if path is not None]
-    for path in outputs:
-        if path.is_dir() or not path.resolve().parent.is_dir():
-            raise ValueError(f"Cannot write {path}: name a file in a folder that exists.")
-    for first, second in combinations([*outputs, *inputs], 2):
-        linked = first.exists() and second.exists() and first.samefile(second)
-        if first in outputs and (linked or first.resolve() == second.resolve()):
-            raise ValueError(f"Writing {first} would overwrite {second}. Choose another name.")
-
-
+# %% ../../nbs/api/cli/commands.ipynb #554bdd08
 def _write_report(model: Any, path: Path | None) -> None:
     if path is not None:
         al.report(model, path)
         print(f"\nWrote the report to {path}")
 
-# %% ../../nbs/api/cli/commands.ipynb #554bdd08
+
 def _demo(arguments: argparse.Namespace) -> None:
     from sklearn.datasets import load_diabetes
     from sklearn.model_selection import train_test_split
 
-    _check_outputs([], arguments.report)
+    check_outputs([], arguments.report)
     X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
     X_train, X_test, y_train, y_test = train_test_split(X, y.rename("progression"), random_state=0)
     print(f"Diabetes progression: fitting {len(X_train)} patients, holding out {len(X_test)}.", flush=True)
@@ -74,11 +63,11 @@ def _reading(model: Any) -> str:
 
 
 def _options(arguments: argparse.Namespace) -> CsvOptions:
-    return CsvOptions(arguments.encoding, arguments.separator, arguments.decimal, arguments.date_format)
+    return CsvOptions(**{field.name: getattr(arguments, field.name) for field in fields(CsvOptions)})
 
 
 def _fit(arguments: argparse.Namespace) -> None:
-    _check_outputs([arguments.table], arguments.model, arguments.report)
+    check_outputs([arguments.table], arguments.model, arguments.report)
     if arguments.target in arguments.drop:
         raise ValueError(f"The target {arguments.target!r} cannot be dropped.")
     X = read_table(
@@ -123,7 +112,9 @@ def _predictions(model: Any, X: pd.DataFrame, level: float | None) -> pd.DataFra
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    _check_outputs([arguments.model, arguments.table], arguments.output)
+    check_outputs([arguments.model, arguments.table], arguments.output)
+    if arguments.output is not None:
+        table_format(arguments.output.name)
     model = al.load(arguments.model)
     if not hasattr(model, "feature_names_in_"):
         raise ValueError(
@@ -146,7 +137,7 @@ def _predict(arguments: argparse.Namespace) -> None:
         write_table(result, sys.stdout.buffer)
     else:
         with replacing(arguments.output) as file:
-            write_table(result, file, arguments.output.suffix)
+            write_table(result, file, arguments.output.name)
 
 # %% ../../nbs/api/cli/commands.ipynb #48ad302f
 class _Parser(argparse.ArgumentParser):
@@ -162,17 +153,20 @@ def _separator(text: str) -> str:
 
 
 def _add_table(command: argparse.ArgumentParser) -> None:
-    command.add_argument("table", type=Path, help="a CSV file (.gz too) or a .parquet file")
-    add = command.add_argument_group("reading CSV").add_argument
-    add("--encoding", default="utf-8", help="such as cp1252 or utf-16 (default: utf-8)")
-    add("--separator", type=_separator, help="(default: comma, semicolon, tab or |, as in the header)")
+    command.add_argument(
+        "table", type=Path, help="a CSV file (.gz too), a workbook, or a Parquet file or folder"
+    )
+    add = command.add_argument_group("reading the table").add_argument
+    add("--encoding", help="such as cp1251 (default: UTF-8, UTF-16 or Windows-1252)")
+    add("--separator", type=_separator, help="(default: comma, semicolon, tab, | or spaces)")
     add("--decimal", choices=[".", ","], metavar="MARK", help=". or , (default: as the numbers show)")
-    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (default: ISO 8601)")
+    add("--date-format", metavar="FORMAT", help="such as %%d/%%m/%%Y (default: as the dates show)")
+    add("--sheet", metavar="NAME", help="of a workbook (default: the one that has the columns)")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="anovalit", description="See which variables and interactions matter in a table.")
-    parser.add_argument("--version", action="version", version=version("anovalit"))
+    parser.add_argument("--version", action="version", version=al.__version__)
     commands = parser.add_subparsers(title="commands", required=True)
     demo = commands.add_parser("demo", help="fit the bundled diabetes data")
     fit = commands.add_parser("fit", help="fit a table and rank its inputs")
@@ -191,7 +185,9 @@ def _parser() -> argparse.ArgumentParser:
 
     predict.add_argument("model", type=Path, help="a file written by fit --model or model.save()")
     _add_table(predict)
-    predict.add_argument("--output", type=Path, metavar="FILE", help="CSV or .parquet (default: print CSV)")
+    predict.add_argument(
+        "--output", type=Path, metavar="FILE", help=".csv, .tsv, .xlsx or .parquet (default: print)"
+    )
     predict.add_argument("--level", type=float, help="add a prediction interval, such as 0.9")
     predict.add_argument("--keep", **columns, help="copy a column to the output; may be repeated")
     for command, run in (demo, _demo), (fit, _fit), (predict, _predict):

@@ -21,7 +21,7 @@ from ..bases.base import Basis
 from ..bases.categorical import Categorical
 from ..bases.centred import WithMissing
 from .columns import Column
-from .marginals import Marginal, is_discrete
+from .marginals import Marginal, atom_shares, is_discrete
 
 # %% ../../nbs/api/inputs/axes.ipynb #22aebdf5
 FENCE = 10  # in distances between the 10% and 90% quantiles; a log-normal column loses 0.02% of its values
@@ -153,7 +153,7 @@ class Axis:
             outside = (values < low - slack) | (values > high + slack)
             values = np.where(outside, values, np.clip(values, low, high))
         if declared is not None and is_discrete(declared):
-            outside |= np.isneginf(declared.logpmf(values))
+            outside |= np.isneginf(atom_shares(declared, values)[0])
         if outside.any():
             raise ValueError(
                 f"Column {self.column.name!r} holds {values[outside][0]}, outside {origin} "
@@ -176,7 +176,10 @@ class Axis:
 
     def _through_quantiles(self, values: Floats) -> Floats:
         declared, measure = self.column.distribution, self._inner.measure
-        shares = declared.cdf(values) - (declared.pmf(values) / 2 if is_discrete(declared) else 0)
+        logs, reached = (
+            atom_shares(declared, values) if is_discrete(declared) else (-np.inf, declared.cdf(values))
+        )
+        shares = reached - np.exp(logs) / 2
         if self._unit_measure:
             return np.asarray(shares)
         return np.asarray(measure.ppf(np.clip(shares, FAR_TAIL, 1 - FAR_TAIL)))

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MAX_POINTS', 'END_POINTS', 'PANELS', 'PANEL_POINTS', 'TAIL_PANELS', 'TAIL_RATIO', 'NEGLIGIBLE', 'MAX_ATOMS',
-           'is_discrete', 'Marginal']
+           'is_discrete', 'atom_shares', 'Marginal']
 
 # %% ../../nbs/api/inputs/marginals.ipynb #4e38fa66
 import warnings
@@ -30,6 +30,19 @@ def is_discrete(distribution: Any) -> bool:
     return isinstance(getattr(distribution, "dist", distribution), stats.rv_discrete)
 
 
+def atom_shares(distribution: Any, values: Floats) -> tuple[Floats, Floats]:
+    "The logarithm of the mass of a discrete distribution at `values`, and its distribution function there."
+    family, options = distribution.dist, dict(distribution.kwds)
+    shapes, shift = distribution.args[: family.numargs], distribution.args[family.numargs :]
+    steps = values - (shift[0] if shift else options.pop("loc", 0))
+    # SciPy gives 4.1 no mass under loc=0.1, since 4.1 − 0.1 is not exactly 4.
+    atoms = np.rint(steps)
+    if hasattr(family, "xk"):  # made by rv_discrete(values=...)
+        atoms = family.xk[np.searchsorted((family.xk[1:] + family.xk[:-1]) / 2, steps)]
+    steps = np.where(np.abs(steps - atoms) <= 4 * np.spacing(np.abs(values) + np.abs(steps)), atoms, steps)
+    return family.logpmf(steps, *shapes, **options), family.cdf(steps, *shapes, **options)
+
+
 def _gauss_rule(distribution: Any) -> tuple[Floats, Floats]:
     body = np.linspace(0, 0.5, PANELS + 1)[1:]
     edges = np.r_[0, body[0] * TAIL_RATIO ** np.arange(-TAIL_PANELS, 0), body]
@@ -49,8 +62,8 @@ def _atoms(distribution: Any) -> tuple[Floats, Floats]:
         return family.xk + (distribution.support()[0] - family.xk[0]), family.pk
     if high - low > MAX_ATOMS:
         return _gauss_rule(distribution)
-    points = np.arange(low, high + 1)
-    return points, distribution.pmf(points)
+    points = low + np.arange(round(high - low) + 1)
+    return points, np.exp(atom_shares(distribution, points)[0])
 
 # %% ../../nbs/api/inputs/marginals.ipynb #04c7ab4e
 @dataclass(frozen=True, eq=False)

@@ -33,7 +33,7 @@ LARGEST = 1e150  # the square of a larger number overflows
 def _survey(raw: Raw, names: Sequence[Name], classify: bool, categories: Sequence[int]) -> tuple[Any, ...]:
     kept, unknown = raw.w > 0, unknown_targets(raw.y, classify)
     if isinstance(raw.X, np.ndarray) and not categories:
-        tallies = (Tally(frozenset({"number"})),) * len(names)
+        tallies = (Tally(frozenset({"number", "plain"})),) * len(names)
     else:
         series = [values for _, values in pd.DataFrame(raw.X).items()]
         for j in categories:

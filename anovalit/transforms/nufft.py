@@ -133,7 +133,8 @@ class Finufft(_Nufft):
     def _plan(self, shape: tuple[int, ...], turns: Floats) -> _Exponentials:
         import finufft
 
-        plan: Any = finufft.Plan(2, shape, eps=MARGIN * self.tol, isign=1, nthreads=1, upsampfac=2.0)
+        eps = max(MARGIN * self.tol, np.finfo(float).eps * max(shape) / 2)
+        plan: Any = finufft.Plan(2, shape, eps=eps, isign=1, nthreads=1, upsampfac=2.0)
         plan.setpts(*(2 * np.pi * turns))
         return plan  # type: ignore[no-any-return]
 
