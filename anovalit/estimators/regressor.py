@@ -24,6 +24,16 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
 
     Parameters
     ----------
+    loss : "auto", "squared_error", "poisson", "gamma", "tweedie", "quantile", or a `Likelihood`
+        "auto" estimates the mean, and learns how the noise grows with it. If any of `order`, `terms`, `basis`,
+        `bandwidths`, `penalty`, `alpha` and `smoothness` is set, it is the squared error.
+    link : "auto", "identity", "log" or "sqrt"
+        The scale on which the terms add up. "auto" is the log for Poisson, gamma and Tweedie. Under the losses
+        "auto" and "quantile" it is the link that predicts best, unless the model is set or there is an offset.
+    power : float, optional
+        For "tweedie": the variance grows like this power of the mean. None learns it between 1 and 2.
+    quantile : float
+        For "quantile": the share of the targets that lie below their predictions.
     order : "auto" or int
         The highest order of interaction. With fixed `bandwidths`, all terms up to it are fitted.
     terms : list of tuples of columns, optional
@@ -41,9 +51,12 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
         The strength of the penalty.
     smoothness : "auto", a Sobolev index, or a list or dict of them by column
         0 penalises all functions alike.
-    outliers : "auto" or "keep"
-        For the regressor. While `penalty`, `alpha` and `smoothness` are at their defaults, "auto" leaves out
-        rows whose targets look like typos, and lists them in `outliers_`.
+    outliers : "auto", "keep" or "drop"
+        For the regressor. "auto" fits every row, and warns of targets that look like typos or codes, unless
+        `penalty`, `alpha` or `smoothness` is set. "keep" does not look for them. "drop" leaves them out.
+    remainder : "auto", True or False
+        Whether the model holds, beside its listed terms, a remainder of all the others. "auto" takes one where it
+        predicts better, unless the model is set.
     max_coefficients : int, optional
         A limit on the size of the expansion.
     tol, max_iter : optional
@@ -57,6 +70,7 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
 
     Attributes
     ----------
+    link_ : str
     terms_ : list of tuples of columns
     intercept_ : float, or one per class if there are more than two
     expansion_ : Expansion
@@ -77,6 +91,10 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
     def __init__(
         self,
         *,
+        loss: Any = "auto",
+        link: str = "auto",
+        power: float | None = None,
+        quantile: float = 0.5,
         order: int | str = "auto",
         terms: Any = None,
         basis: Any = "auto",
@@ -86,6 +104,7 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
         alpha: float | str = "auto",
         smoothness: Any = "auto",
         outliers: str = "auto",
+        remainder: bool | str = "auto",
         max_coefficients: int | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
@@ -95,9 +114,13 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        "Fit to an array, a memory map, or a pandas, polars or Dask table. Weights count as repeats of a row."
-        return self._fit(X, y, sample_weight, "squares", classify=False)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+        """Fit to an array, a memory map, or a pandas, polars or Dask table.
+
+        A weight says how precise a row is, and a weight of 2 equals a repeated row. Fit a rate as
+        `count / exposure` with the exposure as its weight. `offset` is added to each row's score.
+        """
+        return self._fit(X, y, sample_weight, classify=False, offset=offset)
 
     def predict(self, X: Any) -> Any:
         "The prediction for each row; lazy for a Dask table."
@@ -114,6 +137,11 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
         return self._map_values(partial(prediction_intervals, self._fitted, level, self.n_jobs), X)
 
     @property
+    def link_(self) -> str:
+        "The name of the link."
+        return self._fitted.link.name
+
+    @property
     def outliers_(self) -> Ints:
-        "The positions of the training rows that the fit left out, because their targets look like typos."
+        "The positions of the training rows whose targets look like typos or codes."
         return self._fitted.outliers

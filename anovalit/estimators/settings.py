@@ -21,12 +21,16 @@ from ..inputs.axes import Axis
 from ..inputs.columns import Column
 from ..inputs.tables import Name, per_column, position_of
 from ..learning.settings import Settings
+from ..likelihoods.base import Likelihood
+from ..likelihoods.choice import LOSSES, Target
+from ..likelihoods.classes import CLASS_LOSSES
+from ..likelihoods.links import LINKS
 from ..terms import Term
 from ..threads import thread_count
 
 # %% ../../nbs/api/estimators/settings.ipynb #4ede604e
 PENALTIES = "ridge", "group_lasso", "l1"
-OUTLIERS = "auto", "keep"
+OUTLIERS = "auto", "keep", "drop"
 
 
 def check_choice(name: str, value: Any, choices: Sequence[str]) -> str:
@@ -80,18 +84,50 @@ def _smoothness(smoothness: Any, names: Sequence[Name]) -> Any:
     return None if set(values) == {None} else tuple(values)
 
 # %% ../../nbs/api/estimators/settings.ipynb #a1074857
-def settings_of(parameters: Mapping[str, Any], loss: str, names: Sequence[Name]) -> Settings:
+def _target(parameters: Mapping[str, Any], hand_set: bool) -> Target:
+    loss = parameters["loss"]
+    if "link" not in parameters:
+        return Target(CLASS_LOSSES[check_choice("loss", loss, [*CLASS_LOSSES])], hand_set=hand_set)
+    power, quantile = _number("power", parameters["power"], "auto", 0), parameters["quantile"]
+    if power is not None and 0 < power < 1:
+        raise ValueError(f"power must be 0, or 1 or more, not {power!r}: no distribution lies between.")
+    if not (isinstance(quantile, Real) and 0 < float(quantile) < 1):
+        raise ValueError(f"quantile must lie between 0 and 1, such as 0.9, not {quantile!r}.")
+    for name, unset, owner in ("power", power is None, "tweedie"), ("quantile", quantile == 0.5, "quantile"):
+        if not (unset or _is(loss, owner)):
+            raise ValueError(f"{name} has no meaning under loss={loss!r}. Pass loss={owner!r} with it.")
+    loss = loss if isinstance(loss, Likelihood) else check_choice("loss", loss, LOSSES)
+    return Target(
+        loss, check_choice("link", parameters["link"], ["auto", *LINKS]), power, float(quantile), hand_set
+    )
+
+
+def _is_hand_set(parameters: Mapping[str, Any], names: Sequence[Name]) -> bool:
+    "Whether the parameters ask for a particular model. A basis that only marks categories does not."
+    named = any(
+        basis and not isinstance(basis, Categorical) for basis in bases_of(parameters["basis"], names)
+    )
+    given = (parameters[name] for name in ("terms", "order", "bandwidths", "alpha"))
+    free = parameters["penalty"] == "ridge" and _smoothness(parameters["smoothness"], names) is None
+    return named or not free or not all(value is None or _is(value, "auto") for value in given)
+
+
+def settings_of(parameters: Mapping[str, Any], names: Sequence[Name]) -> Settings:
     "The learner's settings for an estimator's parameters."
     thread_count(parameters["n_jobs"])
+    hand_set, remainder = _is_hand_set(parameters, names), parameters["remainder"]
+    if not (_is(remainder, "auto") or isinstance(remainder, bool | np.bool_)):
+        raise ValueError(f"remainder must be 'auto', True or False, not {remainder!r}.")
     return Settings(
-        loss=loss,
+        target=_target(parameters, hand_set),
+        remainder=(False if hand_set else None) if _is(remainder, "auto") else bool(remainder),
         penalty=check_choice("penalty", parameters["penalty"], PENALTIES),
         order=_number("order", parameters["order"], "auto", 1, whole=True),
         terms=_terms(parameters["terms"], names),
         bandwidths=_bandwidths(parameters["bandwidths"], names),
         alpha=_number("alpha", parameters["alpha"], "auto", 0),
         smoothness=_smoothness(parameters["smoothness"], names),
-        keep_outliers=check_choice("outliers", parameters.get("outliers", "auto"), OUTLIERS) == "keep",
+        outliers=check_choice("outliers", parameters.get("outliers", "auto"), OUTLIERS),
         max_coefficients=_number("max_coefficients", parameters["max_coefficients"], None, 1, whole=True),
         tol=_number("tol", parameters["tol"], None, 1e-16),
         max_iter=_number("max_iter", parameters["max_iter"], None, 1, whole=True),

@@ -6,62 +6,34 @@
 __all__ = ['Settings']
 
 # %% ../../nbs/api/learning/settings.ipynb #4a803cd3
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from math import comb
 from typing import Any
 
 import numpy as np
 
-from ..bases.base import Basis
-from ..bases.cosine import Cosine
-from ..terms import Layout, Term
-from ..transforms.layouts import MAX_TERMS, build_layout
+from ..likelihoods.choice import Target
+from ..selection.scope import Scope
 
 # %% ../../nbs/api/learning/settings.ipynb #6daf1cf6
 @dataclass(frozen=True)
-class Settings:
+class Settings(Scope):
     "The parameters of one fit."
 
-    loss: str = "squares"
+    target: Target = Target()
     penalty: str = "ridge"
-    order: int | None = None
-    terms: Sequence[Term] | None = None
-    bandwidths: Any = None
     alpha: float | None = None
-    smoothness: Any = None  # one number, or a number or None for each column
-    keep_outliers: bool = False
-    max_coefficients: int | None = None
+    outliers: str = "auto"
+    remainder: bool | None = None
     tol: float | None = None
     max_iter: int | None = None
-    n_jobs: int | None = None
     verbose: Any = None
     random_state: Any = None
 
-    def smoothness_of(self, column: int) -> float | None:
-        "The Sobolev index that is set for a column."
-        given = self.smoothness[column] if isinstance(self.smoothness, Sequence) else self.smoothness
-        return None if given is None else float(given)
-
-    def layout(self, bases: Sequence[Basis]) -> Layout:
-        "The layout that is given."
-        return build_layout(bases, self.order, self.terms, self.bandwidths, self.max_coefficients)
-
-    def refuse_hopeless(self, bases: Sequence[Basis | None]) -> None:
-        "Refuse more terms than any data allow, before a row is read. An open basis counts as an endless one."
-        every = self.fixes_layout and self.terms is None and not isinstance(self.bandwidths, Mapping)
-        orders = range(1, min(self.order or 0, len(bases)) + 1)
-        if every and sum(comb(len(bases), order) for order in orders) > MAX_TERMS:
-            self.layout([basis or Cosine() for basis in bases])
-
     @property
     def learns_prior(self) -> bool:
-        "Whether the objective is the search's own, so that its amplitudes and rates can stay."
-        free = self.alpha is None and all(s is None for s in np.ravel(self.smoothness))
-        return free and self.loss in ("squares", "logistic") and self.penalty == "ridge"
-
-    @property
-    def fixes_layout(self) -> bool:
-        "Whether both the terms and their index sets are given."
-        listed = self.terms is not None or self.order is not None or isinstance(self.bandwidths, Mapping)
-        return self.bandwidths is not None and listed
+        "Whether the penalty is the search's own, so that its amplitudes and rates can stay."
+        return (
+            self.penalty == "ridge"
+            and self.alpha is None
+            and all(s is None for s in np.ravel(self.smoothness))
+        )

@@ -9,7 +9,7 @@ __all__ = ['LEAST_BANDWIDTH', 'MOST_SHRINKAGE', 'sobolev_weights', 'learnt_smoot
 import numpy as np
 
 from ..arrays import Floats
-from .prior import Prior
+from ..selection.prior import Prior
 from ..transforms.grouped import Plan
 
 # %% ../../nbs/api/learning/smoothness.ipynb #59c5a455

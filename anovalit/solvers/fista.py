@@ -12,9 +12,10 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Floats
+from ..likelihoods.base import per_row
 from .conjugate import Iterate, Map
 from .penalties import Penalty
-from .problem import inner, per_row
+from .problem import inner
 from .ridge import line_search
 from .risk import MATRIX_LIMIT, Risk
 from .support import support_steps
@@ -97,7 +98,7 @@ class Sparse:
                 last = self._newton(alpha, found.x, tol * reference, left)
                 return Iterate(last.x, found.n_iter + last.n_iter, last.residual / reference)
             steps = int(min(length, left, risk.matrix_cost - self.spent + 1))
-            metric = self.metric if risk.loss.quadratic else self._floored(risk.diagonal(found.x))
+            metric = self.metric if risk.likelihood.quadratic else self._floored(risk.diagonal(found.x))
             last = fista(self._gradient, self.penalty, alpha, found.x, metric, tol * reference, steps)
             found, length = Iterate(last.x, found.n_iter + last.n_iter, last.residual), 2 * length
             self.spent += last.n_iter
@@ -135,7 +136,7 @@ class Sparse:
         working = np.r_[True, (self.penalty.pull(gradient) > alpha) | (self.penalty.pull(c) > 0)]
         entries = np.repeat(working, len(matrix) // len(c))
         part, here, slope = matrix[np.ix_(entries, entries)], c[working], gradient[working]
-        if not self.risk.loss.quadratic:
+        if not self.risk.likelihood.quadratic:
             caution = CAUTION * residual / self.reference * self.metric[working]
             part.flat[:: len(part) + 1] += np.repeat(caution, len(part) // len(here))
         tol = max(tol / 2, MODEL_GAIN * residual)

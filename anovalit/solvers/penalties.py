@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Floats, Ints
-from .problem import per_row
+from ..likelihoods.base import per_row
 
 # %% ../../nbs/api/solvers/penalties.ipynb #f21168e2
 @dataclass(frozen=True, eq=False)

@@ -13,10 +13,10 @@ from functools import cached_property
 import numpy as np
 
 from ..arrays import Array, Floats
+from ..likelihoods.base import per_row
 from .conjugate import Iterate, Map, conjugate_gradients
 from .factors import ROUNDING, SMALLEST_PIVOT, Factor
-from .losses import Softmax
-from .problem import inner, per_row
+from .problem import inner
 from .risk import Risk
 
 # %% ../../nbs/api/solvers/ridge.ipynb #6b8122ca
@@ -29,7 +29,7 @@ def line_search(
 ) -> tuple[Array, float, Array] | None:
     "A better point along `step`, with its risk and gradient; `None` if there is none. `value` is R(c)."
     before = value + penalty(c)
-    slack = 100 * ROUNDING * np.sqrt(before) * np.sqrt(max(before, risk.at_null[0]))
+    slack = 100 * ROUNDING * np.sqrt(abs(before)) * np.sqrt(max(before, risk.scale or risk.at_null[0]))
     for length in 0.5 ** np.arange(HALVINGS):
         trial = c + length * step
         value, gradient = risk.evaluate(trial)
@@ -50,6 +50,7 @@ class Ridge:
     risk: Risk
     weights: Floats
     preconditioner: Map | None = None
+    reference: float | None = None  # of the residual, if `preconditioner` has a known scale
     factor: Factor | None = None
     factored: float | None = None  # the λ of `factor`
     spent: int = 0  # passes since `factor` was made
@@ -66,8 +67,11 @@ class Ridge:
     @cached_property
     def _given(self) -> Map | None:
         "`preconditioner`, scaled to invert the risk's Hessian along the first direction of descent."
-        given, gradient = self.preconditioner, self.risk.at_null[1]
-        if given is None or not gradient.any():
+        if (
+            (given := self.preconditioner) is None
+            or self.reference
+            or not (gradient := self.risk.at_null[1]).any()
+        ):
             return given
         step = given(gradient)
         scale = inner(gradient, step) / (inner(step, self.risk.hessian(self.risk.null)(step)) or 1)
@@ -87,8 +91,10 @@ class Ridge:
         "Factor the penalised Hessian at `c`, and keep the result as the preconditioner."
         matrix = self.risk.matrix(c)
         outputs = len(matrix) // len(c)
-        if isinstance(self.risk.loss, Softmax):  # the loss is flat along a shift of all intercepts
-            matrix[:outputs, :outputs] += np.trace(matrix[:outputs, :outputs]) / outputs**2
+        flat = np.eye(outputs) - self.risk.likelihood.identified(
+            np.eye(outputs)
+        )  # shifts that change nothing
+        matrix[:outputs, :outputs] += flat * np.trace(matrix[:outputs, :outputs]) / outputs
         self.factor = Factor.of(matrix, np.repeat(self.weights**2, outputs), 2 * alpha)
         self.factored, self.spent = alpha, 0
         return self.factor
@@ -96,18 +102,18 @@ class Ridge:
     def minimise(self, alpha: float, start: Array, tol: float, max_iter: int) -> Iterate:
         "The minimiser, from `start`, in at most `max_iter` steps of conjugate gradients."
         risk, c, shift = self.risk, start, per_row(2 * alpha * self.weights**2, start)
-        value, slopes = risk.at_null if start is risk.null else risk.evaluate(c)
+        value, slopes = risk.at_null if not self.reference and start is risk.null else risk.evaluate(c)
         n_iter, stalls, best = 0, 0, np.inf
         while True:
             gradient = slopes + shift * c
             precondition, budget = self._preconditioner(alpha, c)
             residual = self._relative(gradient, precondition)
             target = ROUGHEST * tol / max(residual, tol)
-            stalls = stalls + 1 if risk.loss.quadratic and residual > best / 2 else 0
+            stalls = stalls + 1 if risk.likelihood.quadratic and residual > best / 2 else 0
             best = min(best, residual)
-            if residual <= tol or n_iter >= max_iter or stalls > STALLS:
+            if (residual <= tol and (n_iter or not self.reference)) or n_iter >= max_iter or stalls > STALLS:
                 break
-            if not risk.loss.quadratic:
+            if not risk.likelihood.quadratic:
                 target = max(target, min(ROUGHEST, np.sqrt(residual)))
             steps = int(min(max_iter - n_iter, budget))
             step = conjugate_gradients(self.hessian(alpha, c), -gradient, None, precondition, target, steps)
@@ -122,9 +128,8 @@ class Ridge:
         return Iterate(c, n_iter, residual)
 
     def _relative(self, gradient: Array, precondition: Map) -> float:
-        return float(np.sqrt(abs(inner(gradient, precondition(gradient))))) / self.risk.relative_to(
-            precondition
-        )
+        size = float(np.sqrt(abs(inner(gradient, precondition(gradient)))))
+        return size / (self.reference or self.risk.relative_to(precondition))
 
     def _preconditioner(self, alpha: float, c: Array) -> tuple[Map, float]:
         "The preconditioner for the next step, and the passes after which a new factor would pay."
@@ -132,7 +137,7 @@ class Ridge:
             return self._given, np.inf
         cost = self.risk.matrix_cost
         life = max(cost, STALE_PASSES)
-        if self.factor is not None and self.risk.loss.quadratic and self.factored == alpha:
+        if self.factor is not None and self.risk.likelihood.quadratic and self.factored == alpha:
             return self.factor, life
         if self.spent >= life or (cost == 0 and self.factored != alpha):
             self.factorise(alpha, c)
