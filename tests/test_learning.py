@@ -1,5 +1,7 @@
 """What the automatic fit must find, and what it must leave as it was set."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,9 +11,11 @@ from sklearn.metrics import log_loss
 
 import anovalit as al
 from anovalit import datasets
-from anovalit.learning.evidence import Evidence
-from anovalit.learning.growth import Growth
-from anovalit.learning.prior import Prior
+from anovalit.inference.laplace import laplace
+from anovalit.likelihoods.base import SquaredError
+from anovalit.selection.growth import Growth
+from anovalit.selection.prior import Prior
+from anovalit.selection.tuning import TUNING
 from anovalit.solvers.problem import Batch
 from anovalit.terms import Layout, cross
 
@@ -208,12 +212,12 @@ def test_an_input_of_a_kept_interaction_keeps_its_main_effect():
     rng = np.random.default_rng(0)
     X = rng.random((2000, 150))
     y = 2 * np.cos(np.pi * X[:, 0]) * np.cos(np.pi * X[:, 1]) + 0.2 * rng.normal(size=2000)
-    prior = Prior([np.r_[0, -3 * np.log(np.arange(1, 20))]] * 150, np.ones(150, bool), np.ones(150))
-    prior.terms = {(0,): np.r_[-6.0, 1], (5,): np.r_[-6.0, 1], (0, 1): np.r_[0.0, 1, 1]}
-    evidence = Evidence(Batch(al.GroupedTransform(X, terms=[]), y, np.ones(2000)), prior, False, lambda: None)
-    evidence.take(Layout.of({term: cross((4,) * len(term)) for term in prior.terms}))
-    evidence.update()
-    Growth(range(150), order=2, rows=2000, weight=2000).prune(evidence, [*prior.terms])
+    prior = Prior.of([np.r_[0, -3 * np.log(np.arange(1, 20))]] * 150, np.ones(150, bool), np.ones(150))
+    prior = replace(prior, terms={(0,): np.r_[-6.0, 1], (5,): np.r_[-6.0, 1], (0, 1): np.r_[0.0, 1, 1]})
+    layout = Layout.of({term: cross((4,) * len(term)) for term in prior.terms})
+    batch = Batch(al.GroupedTransform(X, layout=layout), y, np.ones(2000))
+    state = laplace(batch, SquaredError(), prior.precision(layout))
+    prior = Growth(range(150), 2, 2000, 2000, TUNING).pruned(state, prior, [*prior.terms])
     assert set(prior.terms) == {(0,), (0, 1)}
 
 

@@ -1,4 +1,4 @@
-"""Wild targets are set aside and named; honest extreme ones stay."""
+"""Typos are named, and left out on request; true extremes are neither."""
 
 import warnings
 
@@ -21,9 +21,9 @@ def spoilt(y, faults):
     return y
 
 
-def fit_wild(*data):
-    with pytest.warns(UserWarning, match="left out as typos"):
-        return al.ANOVARegressor().fit(*data)
+def fit_dropping(*data):
+    with pytest.warns(UserWarning, match="They are left out"):
+        return al.ANOVARegressor(outliers="drop").fit(*data)
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def fit_wild(*data):
 )
 def test_the_other_rows_fit_is_unchanged(y, faults):
     with pytest.warns(UserWarning, match=rf"in {len(faults)} row\(s\), first in row 7 "):
-        model = al.ANOVARegressor().fit(X, spoilt(y, faults))
+        model = al.ANOVARegressor(outliers="drop").fit(X, spoilt(y, faults))
     clean = al.ANOVARegressor().fit(np.delete(X, list(faults), 0), np.delete(y, list(faults)))
     assert model.outliers_.tolist() == list(faults)
     assert f"left out {len(faults)} row(s)" in model.sensitivity().description
@@ -72,18 +72,18 @@ def test_honest_extremes_stay(kind):
 def test_a_rare_level_keeps_its_effect_beside_a_sentinel():
     table = pd.DataFrame(X, columns=list("abcd")).assign(site=np.tile(list("pqr"), 200))
     table.loc[[40, 41, 500], "site"] = "rare"
-    model = fit_wild(table, spoilt(Y + 1000 * (table.site == "rare").to_numpy(), {7: -9999}))
+    model = fit_dropping(table, spoilt(Y + 1000 * (table.site == "rare").to_numpy(), {7: -9999}))
     assert model.outliers_.tolist() == [7]
     np.testing.assert_allclose(model.predict(table.assign(site="rare")), SIGNAL + 1000, atol=1)
 
 
 def test_order_units_and_weights_do_not_matter():
     y, order, w = spoilt(Y, {7: 1e4}), RNG.permutation(600), np.r_[0, RNG.integers(1, 4, 599)]
-    expected = fit_wild(X, y).predict(X_NEW)
-    moved = fit_wild(X[order], 1e6 - 3 * y[order])
+    expected = fit_dropping(X, y).predict(X_NEW)
+    moved = fit_dropping(X[order], 1e6 - 3 * y[order])
     assert order[moved.outliers_].tolist() == [7]
     np.testing.assert_allclose((1e6 - moved.predict(X_NEW)) / 3, expected, atol=1e-5)
-    weighted, repeated = fit_wild(X, y, w), fit_wild(X.repeat(w, axis=0), y.repeat(w))
+    weighted, repeated = fit_dropping(X, y, w), fit_dropping(X.repeat(w, axis=0), y.repeat(w))
     assert weighted.outliers_.tolist() == [7] and len(repeated.outliers_) == w[7]
     np.testing.assert_allclose(weighted.predict(X_NEW), repeated.predict(X_NEW))
 
@@ -104,7 +104,7 @@ def test_blocks_beyond_the_sample_are_judged_too(tmp_path):
     rng, n = np.random.default_rng(0), 3 * SAMPLE_ROWS
     inputs, faults = rng.random((n, 1)), {5 + 50_000 * k: 10.0 ** (4 + k) for k in range(8)}
     y = spoilt(inputs[:, 0] + rng.normal(size=n), faults)
-    model = fit_wild(da.from_array(inputs, (100_000, 1)), da.from_array(y, 100_000))
+    model = fit_dropping(da.from_array(inputs, (100_000, 1)), da.from_array(y, 100_000))
     assert np.abs(model.predict(inputs[:1000]) - inputs[:1000, 0]).max() < 0.03
     model.save(tmp_path / "model")
     assert al.load(tmp_path / "model").outliers_.tolist() == list(faults)

@@ -140,7 +140,9 @@ def test_weights_are_repeats_and_blocks_do_not_matter(loss, penalty):
     rows = np.array_split(rng.permutation(np.repeat(np.arange(len(y)), counts)), 3)
     weighted = InMemory([Batch(aslinearoperator(A), y, 1.0 * counts, keys)])
     repeated = Stream(lambda: (Batch(aslinearoperator(A[r]), y[r], np.ones(len(r)), keys[r]) for r in rows))
-    options = dict(likelihood=operators.LOSSES[loss], penalty=penalty, weights=W, offsets=[0, 1, 5, 9, 13, 17, 21, 25])
+    options = dict(
+        likelihood=operators.LOSSES[loss], penalty=penalty, weights=W, offsets=[0, 1, 5, 9, 13, 17, 21, 25]
+    )
     first, second = solve(weighted, **options), solve(repeated, **options)
     assert first.alpha == pytest.approx(second.alpha)
     assert np.allclose(first.coefficients, second.coefficients, atol=1e-5)

@@ -15,7 +15,7 @@ from ..expansion import Expansion
 from ..inference.laplace import left_out
 from .noise import Noise
 from .result import Uncertainty
-from ..likelihoods.base import Likelihood, row_sums
+from ..likelihoods.base import Likelihood
 from ..selection.growth import choice_freedom
 from ..selection.prior import Prior
 from ..solvers.problem import Batch, Posterior
@@ -51,15 +51,11 @@ class Assessment:
         pull = np.minimum(leverage * w / self.counts, np.clip(leverage, 0.95, 0.9999))
         unseen = left_out(likelihood, y, scores, pull)
         error, baseline = self.optimism * (w @ likelihood.error(y, unseen)), likelihood.baseline(y, w)
-        unexplained = float(min(error / baseline, 1)) if baseline else 0.0
+        unexplained = min(float(error / baseline), 1.0) if baseline else 0.0
         if not self.numeric:
             return Uncertainty(posterior.draws, None, unexplained)
         errors, relative = np.sqrt(self.optimism) * (y - likelihood.mean(unseen)), None
-        information = w @ likelihood.information(y, scores)
-        spare = w @ (1 - np.minimum(leverage, 0.9999)) / w.sum()
-        deviation = (
-            np.sqrt(w @ row_sums(likelihood.residuals(y, scores) ** 2) * w.sum() / spare) / information
-        )
+        deviation = np.sqrt(posterior.dispersion / np.average(likelihood.information(y, scores), weights=w))
         if posterior.draws is not None and deviation:
             errors = errors / np.sqrt(1 + leverage / (1 - pull))
             relative = replace(self.expansion, coefficients=posterior.draws[:, :NOISE_DRAWS] / deviation)

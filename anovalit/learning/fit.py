@@ -60,7 +60,9 @@ def _smoothness(plan: Plan, settings: Settings, search: Search | None, likelihoo
         return table
     learnt, state, standard = learnt_smoothness(plan, search.prior), search.state, search.likelihood
     if settings.alpha and settings.penalty == "ridge":
-        information = state.batch.w @ state.information / state.weight * standard.divisor / standard.unit**2
+        information = (
+            float(state.batch.w @ state.information) / state.weight * standard.divisor / standard.unit**2
+        )
         learnt = capped(learnt, settings.alpha, information * (0.5 if likelihood.averaged else search.weight))
     return np.where(np.isnan(table), learnt, table)
 

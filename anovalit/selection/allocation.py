@@ -14,7 +14,7 @@ from ..terms import Layout, Term, runs, sort_terms
 
 # %% ../../nbs/api/selection/allocation.ipynb #828edb8d
 def _above(
-    prior: Prior, table: Floats, variables: Ints, caps: Ints, threshold: float, limit: int
+    prior: Prior, table: Floats, variables: Ints, threshold: float, limit: int
 ) -> tuple[Ints, Ints] | None:
     "Each term's first multi-index and those above the threshold, with their terms; None past `limit`."
     gap = 1 - prior.spectrum.min()
@@ -26,7 +26,7 @@ def _above(
         reach = (
             np.searchsorted(ladder, gap * j + np.minimum(spare / rate, gap - 0.5) + 1e-9) - prior.starts[j]
         )
-        lengths = np.where(j < 0, 1, np.maximum(np.minimum(reach, caps[owners, axis]) - 1, 1))
+        lengths = np.where(j < 0, 1, np.maximum(reach - 1, 1))
         if lengths.sum() > limit:
             return None
         parents, steps = runs(lengths)
@@ -36,21 +36,15 @@ def _above(
     return owners, indices
 
 # %% ../../nbs/api/selection/allocation.ipynb #949bafa6
-def allocate(
-    prior: Prior, previous: Layout, threshold: float, budget: int, growth: int
-) -> tuple[Layout, bool]:
+def allocate(prior: Prior, threshold: float, budget: int) -> tuple[Layout, bool]:
     "At most `budget` coefficients with log variance above `threshold`, and whether more qualified."
     terms: list[Term] = sort_terms(prior.terms)
     if not terms:
         return Layout.of({}), False
     width = len(terms[-1])
     table, variables = prior.table(terms, width), np.array([u + (-1,) * (width - len(u)) for u in terms])
-    caps, earlier = np.full(variables.shape, 4 * growth), dict(zip(previous.terms, previous.term_bandwidths))
-    for row, term in zip(caps, terms):
-        if term in earlier:
-            row[: len(term)] = growth * 2 ** np.ceil(np.log2(np.maximum(earlier[term][: len(term)], 4)))
-    cut = threshold - 0.7
-    while (found := _above(prior, table, variables, caps, cut, 20 * budget + len(terms))) is None:
+    cut = threshold
+    while (found := _above(prior, table, variables, cut, 20 * budget + len(terms))) is None:
         cut += 0.5  # the list grew far too long
     owners, indices = found
     offsets = np.r_[0, 1 + np.searchsorted(owners, np.arange(len(terms) + 1))]

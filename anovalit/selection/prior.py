@@ -28,7 +28,6 @@ class Prior:
     first_spread: Floats  # per variable, the first guess of the offsets' standard deviation
     spread: Floats
     offsets: Floats  # for each entry of `spectrum`
-    variable_rates: Floats
     order_rates: dict[int, float] = field(default_factory=dict)
     terms: dict[Term, Floats] = field(default_factory=dict)  # the amplitude, then a rate per axis
 
@@ -36,7 +35,7 @@ class Prior:
     def of(cls, spectra: Sequence[Floats], flexible: Array, spread: Floats) -> "Prior":
         "The prior that has no terms, and has learnt nothing."
         offsets = np.zeros(1 + sum(map(len, spectra)))
-        return cls(spectra, flexible, spread, spread, offsets, np.zeros(len(spectra) + 1))
+        return cls(spectra, flexible, spread, spread, offsets)
 
     @cached_property
     def starts(self) -> Ints:
@@ -51,9 +50,7 @@ class Prior:
     def expected_rates(self, term: Term) -> Floats:
         "The rates of a term of which nothing is known yet."
         rate = self.order_rates.get(len(term), self.order_rates.get(len(term) - 1, 1.0))
-        return np.where(
-            self.flexible[list(term)], np.clip(rate + self.variable_rates[list(term)], *RATES), 1.0
-        )
+        return np.where(self.flexible[list(term)], rate, 1.0)
 
     def table(self, terms: Sequence[Term], width: int) -> Floats:
         "A row per term: its amplitude and `width` rates, padded with zeros."
@@ -74,4 +71,4 @@ class Prior:
 
     def precision(self, layout: Layout) -> Floats:
         "One over each coefficient's variance, which ranges from as good as zero to as good as free."
-        return np.r_[0, np.exp(-np.clip(self.log_variances(layout)[1:], -70, 12))]
+        return np.insert(np.exp(-np.clip(self.log_variances(layout)[1:], -70, 12)), 0, 0)

@@ -77,7 +77,7 @@ def _squared_scores(layout: Layout, state: State, pooled: float) -> Floats:
     squares = row_sums(state.residuals**2) / state.outputs
     expected = state.information * (w @ squares) / (w @ state.information)
     spread = F.squares(w * ((1 - pooled) * squares + pooled * expected)) + np.finfo(float).tiny
-    return row_sums((F.T @ (per_row(w, state.residuals) * state.residuals)) ** 2) / spread
+    return np.asarray(row_sums((F.T @ (per_row(w, state.residuals) * state.residuals)) ** 2) / spread)
 
 # %% ../../nbs/api/selection/screening.ipynb #b0342e84
 STRENGTHS = 4.0 ** np.arange(-1.5, 9)  # signal-to-noise ratios that a candidate's first function might have

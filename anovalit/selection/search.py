@@ -136,7 +136,7 @@ class Search:
                 [*self.prior.terms]
             ), False
         threshold = np.log(scope.tuning.worth * self.state.resolution * self.state.weight / self.weight)
-        return allocate(self.prior, self.plan.layout, threshold, budget, scope.tuning.bandwidth_growth)
+        return allocate(self.prior, threshold, budget)
 
     def _in(self, layout: Layout) -> State:
         F = replace(self.plan, layout=layout).at(self.state.batch.F.nodes)
@@ -154,7 +154,7 @@ class Search:
             )
             prior = updated(prior, layout, state.energy, state.freedom, tuning, weakness)
         if growth:
-            growth, prior = growth.pruned(state, prior, self.ranked)
+            prior = growth.pruned(state, prior, self.ranked)
         ranked = [layout.terms[t] for t in np.argsort(-rough_factors(state), kind="stable")]
         ranked = [term for term in ranked if term in prior.terms]
         return Search(

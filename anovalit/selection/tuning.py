@@ -16,15 +16,14 @@ class Tuning:
     # The prior
     amplitude_spread: float = 1.0  # of an amplitude about the centre of its order
     amplitude_tail: float = 4.0  # the degrees of freedom of that Student's t
-    rate_spread: float = 0.3  # of a rate about what its order and variable suggest
+    rate_spread: float = 0.3  # of a rate about the mean of its order
     offset_spreads: tuple[float, float] = (
         0.4,
         1.0,
     )  # for a fitted basis, and a named one, where parity is common
     relaxation: float = 0.4  # steps grow by up to 1 / (1 − this) where the data say little
     roughness_cost: float = 12.0  # log evidence per unit of rate below 1
-    selection_cost: float = 0.5  # log evidence per unit of an interaction's amplitude
-    weak_data: float = 1500.0  # both costs halve at so many rows over the unexplained share
+    weak_data: float = 1500.0  # that cost halves at so many rows over the unexplained share
 
     # Entry and pruning
     probe_work: float = 1e8  # rows times probes in a round
@@ -36,12 +35,10 @@ class Tuning:
     narrow: tuple[float, float] = 5, 100  # rows per input, and the most inputs, of a table that is not wide
     wide_threshold: float = 1.5  # the factor on a main effect's threshold in a wide table, at least
     clear_share: float = 6.0  # the log-likelihood by which a share of true pairs must beat zero
-    trials: float = 2  # an interaction that was dropped so often is not tried again
     cancelling: float = 10.0  # a slope of so many times the target's spread gets a prior to match
 
     # Budgets
     worth: float = 0.03  # a coefficient is kept if its prior variance is this share of the resolution
-    bandwidth_growth: int = 4  # a rate is trusted this many times as far as the bandwidth it was learnt on
     entrant_cost: tuple[int, int] = 7, 12  # a round adds one term for so many coefficients, and so many rows
     updates: tuple[int, int] = (
         2,
@@ -57,7 +54,6 @@ class Tuning:
     # Bases and links
     lead: float = 30.0  # the log evidence by which a family wins while rounds are cheap
     link_gain: float = 0.01  # the share of the error that a link must save
-    gap: float = 0.1  # of a column's range: a wider gap gets functions of its own
     tail_margin: float = (
         10.0  # the polynomials' error beyond the rows must be this far below the other family's
     )

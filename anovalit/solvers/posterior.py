@@ -78,7 +78,7 @@ def posterior_of(
     white = rng.normal(size=shape)
     white = (white + 1j * rng.normal(size=shape)) / np.sqrt(2) if np.iscomplexobj(c) else white
     draws = scale * covariance.times(white).reshape(*c.shape, DRAWS)
-    return Posterior(likelihood.identified(draws) if c.ndim > 1 else draws, leverage)
+    return Posterior(likelihood.identified(draws) if c.ndim > 1 else draws, leverage, dispersion * scale**2)
 
 # %% ../../nbs/api/solvers/posterior.ipynb #ba8765e3
 def posterior(ridge: Ridge, alpha: float, c: Array, exact: bool = False) -> Posterior:

@@ -90,6 +90,7 @@ class Posterior:
 
     draws: Array | None = None  # deviations from the coefficients, along a last axis
     leverage: Callable[[Batch], Floats] | None = None  # of one copy of each row
+    dispersion: float = 0.0  # that the draws assume
 
 
 @dataclass(frozen=True, eq=False)
