@@ -55,12 +55,12 @@ class ANOVAEstimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, loss: str, classify: bool, offset: Any = None) -> Self:
+    def _fit(self, X: Any, y: Any, sample_weight: Any, classify: bool, offset: Any = None) -> Self:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         table = as_table(X)
         names = names_of(table)
-        settings, bases = settings_of(self.get_params(deep=False), loss, names), bases_of(self.basis, names)
+        settings, bases = settings_of(self.get_params(deep=False), names), bases_of(self.basis, names)
         settings.refuse_hopeless(bases)
         given = per_column(self.distributions, names, "distributions")
         training = read_training(table, y, sample_weight, given, classify, labelled(bases), offset=offset)

@@ -25,11 +25,12 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
     Parameters
     ----------
     loss : "auto", "squared_error", "poisson", "gamma", "tweedie", "quantile", or a `Likelihood`
-        "auto" estimates the mean, and learns how the noise grows with it. If any of `order`, `terms`, `basis`,
-        `bandwidths`, `penalty`, `alpha` and `smoothness` is set, it is the squared error.
+        "auto" estimates the mean, and learns how the noise grows with it. If any of `order`, `terms`,
+        `basis`, `bandwidths`, `penalty`, `alpha` and `smoothness` is set, it is the squared error.
     link : "auto", "identity", "log" or "sqrt"
-        The scale on which the terms add up. "auto" is the log for Poisson, gamma and Tweedie. Under the losses
-        "auto" and "quantile" it is the link that predicts best, unless the model is set or there is an offset.
+        The scale on which the terms add up. "auto" is the log for Poisson, gamma and Tweedie. Under the
+        losses "auto" and "quantile" it is the link that predicts best, or the identity if the model is set
+        or there is an offset.
     power : float, optional
         For "tweedie": the variance grows like this power of the mean. None learns it between 1 and 2.
     quantile : float
@@ -55,8 +56,8 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
         For the regressor. "auto" fits every row, and warns of targets that look like typos or codes, unless
         `penalty`, `alpha` or `smoothness` is set. "keep" does not look for them. "drop" leaves them out.
     remainder : "auto", True or False
-        Whether the model holds, beside its listed terms, a remainder of all the others. "auto" takes one where it
-        predicts better, unless the model is set.
+        Whether the model holds, beside its listed terms, a remainder of all the others. "auto" takes one
+        where it predicts better, unless the model is set.
     max_coefficients : int, optional
         A limit on the size of the expansion.
     tol, max_iter : optional
@@ -122,19 +123,21 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
         """
         return self._fit(X, y, sample_weight, classify=False, offset=offset)
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Any, *, offset: Any = None) -> Any:
         "The prediction for each row; lazy for a Dask table."
-        return self._map_values(self._predictions(), X)
+        return self._map_values(self._predictions(), X, offset=offset)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
         "The share $R^2$ of the variance of `y` that the predictions explain."
-        return blockwise_r2(self.predict(X), y, sample_weight)
+        return blockwise_r2(self.predict(X, offset=offset), y, sample_weight)
 
-    def predict_interval(self, X: Any, level: float = 0.9) -> Any:
+    def predict_interval(self, X: Any, level: float = 0.9, *, offset: Any = None) -> Any:
         "An (n, 2) array of intervals, each of which holds a new observation with probability `level`."
         check_level(level)
         resolve(self._fitted.uncertainty)  # once, and not in every thread or worker
-        return self._map_values(partial(prediction_intervals, self._fitted, level, self.n_jobs), X)
+        return self._map_values(
+            partial(prediction_intervals, self._fitted, level, self.n_jobs), X, offset=offset
+        )
 
     @property
     def link_(self) -> str:

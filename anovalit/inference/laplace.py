@@ -132,7 +132,7 @@ class State:
         return ridge.minimise(self.dispersion, self.mode, tol, max_iter)
 
     def moved(self, batch: Batch, precision: Floats) -> "State":
-        "The posterior for other functions, rows or weights, with the likelihood's own parameters learnt anew."
+        "The posterior for other functions, rows or weights, with the likelihood's parameters learnt anew."
         learnt = self.likelihood.updated(self.batch.y, self.scores, self.batch.w)
         dispersion = (self if learnt == self.likelihood else replace(self, likelihood=learnt)).next_dispersion
         places = self.batch.F.layout.find(batch.F.layout)

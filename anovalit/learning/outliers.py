@@ -172,12 +172,12 @@ def with_outliers(fit_of: Callable[[Training], Fit], training: Training, policy:
         advice = (
             "They are left out, and outliers_ lists them."
             if dropped
-            else "They are fitted like all others, and outliers_ lists them. If they are typos or codes, correct them "
-            "or pass outliers='drop'; if they are right, outliers='keep' ends this warning."
+            else "They are fitted like all others, and outliers_ lists them. If they are typos or codes, "
+            "correct them or pass outliers='drop'; if they are right, outliers='keep' ends this warning."
         )
         warnings.warn(
-            f"y is far from what all other rows suggest in {len(outliers)} row(s), first in row {outliers[0]} "
-            f"(counted from 0){example}. {advice}",
+            f"y is far from what all other rows suggest in {len(outliers)} row(s), first in row "
+            f"{outliers[0]} (counted from 0){example}. {advice}",
             stacklevel=6,
         )
     return replace(fit, outliers=outliers, dropped=dropped)

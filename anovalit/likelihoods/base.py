@@ -69,7 +69,7 @@ class Likelihood(ABC):
         return float(w @ row_sums((y - y[0] - w @ (y - y[0]) / w.sum()) ** 2))
 
     def imbalance(self, y: Array, scores: Array) -> Floats:
-        "A figure per row that falls as the score rises, and averages to zero if the predictions are unbiased."
+        "A figure per row that falls as the score rises, and averages to zero for unbiased predictions."
         return np.asarray(y - self.mean(scores))
 
     def constant(self, mean: Array) -> Array:

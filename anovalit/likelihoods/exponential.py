@@ -92,7 +92,7 @@ class Tweedie(ExponentialFamily):
     def prepared(self, low: float, high: float, mean: Array) -> ExponentialFamily:
         if self.power >= 2 and low <= 0:
             raise ValueError(
-                f"This loss needs positive targets, but y goes down to {low:g}. For zeros, use loss='tweedie'."
+                f"This loss needs positive targets, but y goes down to {low:g}. Zeros need loss='tweedie'."
             )
         return super().prepared(low if self.power else max(low, 0), high, mean)
 

@@ -99,7 +99,7 @@ class Growth:
         return replace(prior, terms={u: a for u, a in prior.terms.items() if u not in gone})
 
     def faint(self, state: State, ranked: Sequence[Term]) -> set[Term]:
-        "The interactions of a factor below 1, if they outnumber the other terms and yet matter little together."
+        "The interactions of a factor below 1, if they are most of the terms and yet matter little."
         factors = self._weak(state, ranked, 1.0) if self.share else {}
         faint = {term for term in ranked if len(term) > 1 and term in factors}
         idle = sum(max(factors[term], 0) for term in faint) < 3 + 0.003 * self.weight  # 0.3% of the error
@@ -107,7 +107,7 @@ class Growth:
 
 # %% ../../nbs/api/selection/growth.ipynb #c2c0db10
 def cancelling(constant: State, variables: Sequence[int], size: float) -> dict[Term, float]:
-    "The amplitudes of the main effects that exceed this `size` and five standard errors, from the constant model."
+    "The amplitudes of the main effects that exceed this `size` and five standard errors."
     lines, w = Layout.of({(j,): np.ones((1, 1), int) for j in variables}), constant.batch.w
     F, y = (
         replace(constant.batch.F.plan, layout=lines).at(constant.batch.F.nodes),

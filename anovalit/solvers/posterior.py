@@ -64,7 +64,7 @@ def posterior_of(
     scale: float,
     seed: Any = 0,
 ) -> Posterior:
-    "The posterior about `c`, with the `leverages` of these arguments, and draws that are `scale` times as wide."
+    "The posterior about `c`, with the `leverages` of these arguments, and draws `scale` times as wide."
 
     def leverage(batch: Batch) -> Floats:
         return leverages(
