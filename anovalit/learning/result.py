@@ -7,7 +7,6 @@ __all__ = ['Uncertainty', 'Fit']
 
 # %% ../../nbs/api/learning/result.ipynb #669dfd13
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from ..expansion import Expansion
 from ..inputs.axes import Axis
 from .noise import Noise
 from ..likelihoods.links import Identity, Link
+from ..remainder.products import Remainder
 from ..solvers.problem import Path
 
 # %% ../../nbs/api/learning/result.ipynb #98f4fd20
@@ -45,7 +45,7 @@ class Fit:
     link: Link = Identity()
     limits: tuple[float, float] = (-np.inf, np.inf)  # on the score, before any offset
     support: tuple[float, float] = (-np.inf, np.inf)  # of the target
-    remainder: Any = None  # added to the expansion
+    remainder: Remainder | None = None  # added to the expansion
 
     @property
     def draws(self) -> Floats | None:

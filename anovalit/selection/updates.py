@@ -62,7 +62,7 @@ class _Update:
         known = information[t, 1 + axis] / (information[t, 1 + axis] + self.tuning.rate_spread**-2)
         rates = 1 + _pooled(self.orders[t], self.table[t, 1 + axis] - 1, known, 0.5, len(amplitudes))
         self.order_rates |= {order: rates[order] for order in set(self.orders[t].tolist())}
-        return np.c_[amplitudes[self.orders], rates[self.orders, None] * np.ones(self.free.shape)]
+        return np.column_stack([amplitudes[self.orders], rates[self.orders, None] * np.ones(self.free.shape)])
 
     def step_terms(self, weakness: float) -> None:
         (slope, curvature), firsts, tuning = self.derivatives(), self.layout.offsets[1:-1] - 1, self.tuning

@@ -153,7 +153,7 @@ def _(path: Path) -> None:
 
 @_rules.register
 def _(noise: Noise) -> None:
-    _shapes(noise, inputs=(len(noise.size.bases) - 1,), quantiles=(noise.quantiles.size,))
+    _shapes(noise, inputs=(len(noise.size.bases) - 1,))
 
 
 @_rules.register
