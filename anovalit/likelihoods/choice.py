@@ -50,7 +50,9 @@ class Target:
             ]
         if self.loss in ("poisson", "gamma", "tweedie"):
             return [LINKS["log"]]
-        return [Identity()] if self.hand_set or offset or self.loss == "squared_error" else [*LINKS.values()]
+        if self.hand_set or offset or self.loss == "squared_error":
+            return [Identity()]
+        return [Identity(), LINKS["log"]] if self.loss == "auto" else [*LINKS.values()]
 
     def likelihoods(self, low: float, high: float, mean: Array, offset: bool = False) -> list[Likelihood]:
         "Those that suit targets with these ends and this mean, the plainest first."

@@ -26,7 +26,7 @@ class ExponentialFamily(Likelihood):
     "A likelihood for the mean of a target of 0 or more. A subclass gives `variance` and `unit_deviance`."
 
     link: Link = Log()
-    bounds: tuple[float, float] = (1 / BEYOND, BEYOND)  # on the mean
+    bounds: tuple[float, float] = (1 / BEYOND, BEYOND**2)  # on the mean
 
     @abstractmethod
     def variance(self, mean: Floats) -> Floats:
@@ -50,6 +50,10 @@ class ExponentialFamily(Likelihood):
         mean, slope = self.link.inverse(inside), self.link.slope(inside)
         gain = slope / self.variance(mean)
         return mean, (y - mean) * gain, slope * gain, scores - inside
+
+    def mean(self, scores: Array) -> Array:
+        "At most twice the greatest target: a left-out score can overshoot by far."
+        return np.minimum(self.link.inverse(scores), 2 * self.bounds[1] / BEYOND)
 
     def deviance(self, y: Array, scores: Array) -> Floats:
         mean, residuals, information, beyond = self._local(y, scores)

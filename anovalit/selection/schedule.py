@@ -94,6 +94,21 @@ def _beyond_rows(search: Search) -> float:
     return error * (error > 1e-5)
 
 
+def _finalist(searches: list[Search], flexible: Search, budgets: list[int], tick: Tick) -> Search:
+    "The winner of the `searches`, or of the `flexible` family alone if polynomials are not safe."
+    search = _winner(searches, budgets, tick)
+    if search.axes is flexible.axes or not (error := _beyond_rows(search)):
+        return search
+    flexible = _winner([flexible], budgets, tick)
+    whole = flexible.state.dispersion + flexible.state.covariance.variances.sum()
+    return flexible if search.scope.tuning.tail_margin * error > whole else search
+
+# %% ../../nbs/api/selection/schedule.ipynb #45bddc28
+def _error(searches: list[Search]) -> float:
+    state = _leader(searches).state
+    return float(state.batch.w @ state.left_out_errors())
+
+
 def learn(
     training: Training,
     axes: Sequence[Axis | None],
@@ -101,21 +116,25 @@ def learn(
     likelihoods: Sequence[Likelihood],
     tick: Tick,
 ) -> Search:
-    "The finished search, under the best of the `likelihoods`."
+    "The finished search, under the best of the `likelihoods`, of which the first is the plain one."
     rows, limit = training.sample[: scope.tuning.search_rows], scope.max_coefficients or WIDE_BUDGET
     if len(scope.terms or ()) >= limit:
         raise ValueError(f"The given terms need more than max_coefficients={limit}. Raise it, or list fewer.")
-    budgets = _budgets(scope, len(rows), limit)
-    searches = [
-        Search.start(family, rows, training.total_weight, scope, likelihoods[0])
-        for family in families(training.columns, axes)
+    budgets, options = _budgets(scope, len(rows), limit), families(training.columns, axes)
+    starts = [
+        [Search.start(f, rows, training.total_weight, scope, one) for f in options] for one in likelihoods
     ]
-    search = _winner(searches, budgets, tick)
-    if search.axes is not searches[0].axes and (error := _beyond_rows(search)):
-        flexible = _winner(searches[:1], budgets, tick)
-        if (
-            scope.tuning.tail_margin * error
-            > flexible.state.dispersion + flexible.state.covariance.variances.sum()
-        ):
-            search = flexible
+    races = [(searches, searches[0]) for searches in starts]
+
+    def ahead(margin: float) -> list[tuple[list[Search], Search]]:
+        errors = [_error(searches) for searches, _ in races] if len(races) > 1 else []
+        return [races[k] for k in np.argsort(errors) if errors[k] < (1 - margin) * errors[0]]
+
+    for budget in budgets[:FAIR_ROUNDS]:
+        races = [(_race(searches, budget, tick), first) for searches, first in races]
+        races = [races[0], *ahead(0)]
+    if len(rows) > scope.tuning.link_rows:
+        races = (ahead(scope.tuning.link_gain) or races)[:1]
+    races = [([_finalist(searches, first, budgets, tick)], first) for searches, first in races[:2]]
+    search = (ahead(scope.tuning.link_gain) or races)[0][0][0]
     return _widened(search, training.sample, limit, tick).finished()

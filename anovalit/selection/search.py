@@ -147,8 +147,10 @@ class Search:
         grown, tuning = self._grown(budget), self.scope.tuning
         layout, truncated = grown._allocated(budget)
         state, prior, growth = grown._in(layout), grown.prior, grown.growth
-        for turn in range(int(np.clip(CHEAP_FLOPS / 4 / layout.size**3, *tuning.updates))):
+        turns = int(np.clip(CHEAP_FLOPS / 4 / layout.size**3, *tuning.updates))
+        for turn in range(turns):
             state = state.under(prior.precision(layout)) if turn else state
+            state = state.settled() if turn == turns - 1 else state
             weakness = 1 / (
                 1 + (self.weight / replace(self, state=state).unexplained / tuning.weak_data) ** 2
             )
@@ -173,7 +175,7 @@ class Search:
     def on(self, rows: Rows) -> "Search":
         "The same search with other rows or weights."
         batch = batch_of(self.axes, self.plan, rows, self.likelihood.unit)
-        return replace(self, state=self.state.moved(batch, self.state.precision))
+        return replace(self, state=self.state.moved(batch, self.state.precision).settled())
 
     def finished(self) -> "Search":
         "With the terms that the last round kept, less the faint ones."
@@ -183,4 +185,4 @@ class Search:
             self, ranked=ranked, prior=replace(self.prior, terms={u: self.prior.terms[u] for u in ranked})
         )
         keep: Floats = np.array([term in search.prior.terms for term in layout.terms])[layout.owners]
-        return replace(search, state=search._in(layout.subset(keep)))
+        return replace(search, state=search._in(layout.subset(keep)).settled())
