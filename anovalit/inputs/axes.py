@@ -8,7 +8,7 @@ __all__ = ['FENCE', 'SEGMENTS', 'STEPS', 'LINEAR_SHARE', 'UNIFORM_GAP', 'ROUNDIN
 
 # %% ../../nbs/api/inputs/axes.ipynb #75ea2216
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -63,6 +63,14 @@ def _same_family(distribution: Any, measure: Any) -> bool:
     return not (family.numargs or tabulated) and type(family) is type(getattr(measure, "dist", None))
 
 
+def _within(column: Column, domain: tuple[float, float]) -> Column:
+    "The column with its range, which was rounded outwards, cut back to the domain."
+    points, (low, high) = np.clip(column.marginal.points, *domain), np.clip(column.bounds, *domain).tolist()
+    if column.distribution is not None or not np.diff(points).all():  # then rows lie outside, and are refused
+        return column
+    return replace(column, bounds=(low, high), marginal=replace(column.marginal, points=points))
+
+
 def _with_missing(column: Column, basis: Basis) -> Basis:
     return WithMissing(basis) if column.marginal.missing and not basis.takes_missing else basis
 
@@ -107,7 +115,7 @@ class Axis:
             return cls(column, Categorical.of(marginal.masses, marginal.missing))
         measure, full = basis.measure, _with_missing(column, basis)
         if native:
-            return cls(column, full, "native", exact=True)
+            return cls(_within(column, basis.domain), full, "native", exact=True)
         if declared is None:
             values, shares = learnt_map(marginal)
             knots = np.array([values, measure.ppf(shares)])

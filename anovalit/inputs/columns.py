@@ -146,7 +146,7 @@ class Column:
     distribution: Any  # a frozen scipy.stats distribution if one was declared
     marginal: Marginal
     pooled: bool = False  # the last level stands for all the rare ones
-    bounds: tuple[float, float] = (0.0, 0.0)  # the smallest and largest encoded training value
+    bounds: tuple[float, float] = (0.0, 0.0)  # they cover the encoded training values
     rare: Ints = field(default_factory=lambda: np.empty(0, np.int64))  # fingerprints of the pooled levels
     unit: str = ""  # a key of UNITS, or "" if unknown
     day_first: bool | None = None  # how training read a date such as 01/02/2024
@@ -188,7 +188,7 @@ class Column:
         elif self.kind == "number":
             encoded, unit = parse_numbers(levels), unit or "plain"
         else:
-            encoded = self._look_up(levels, warn)
+            encoded = self._look_up(levels, codes, warn)
         if np.isnan(encoded).any():
             order = {True: " with the day first", False: " with the month first", None: ""}[self.day_first]
             raise ValueError(
@@ -201,18 +201,23 @@ class Column:
         spellings = (spell(level) for spell in (_level, str, _plainly, _exact_number))
         return next((self._codes[key] for key in spellings if key in self._codes), UNSEEN)
 
-    def _look_up(self, levels: list[Level], warn: bool) -> Floats:
+    def _look_up(self, levels: list[Level], rows: Ints, warn: bool) -> Floats:
         codes = np.array([self._code(level) for level in levels], float)
         new = np.flatnonzero(codes == UNSEEN)
-        if self.pooled:
-            known = np.isin(fingerprints([levels[i] for i in new]), self.rare) | (len(self.levels) == 1)
+        cause = "not seen in training. A new level has a neutral effect."
+        if self.pooled and len(self.rare):
+            known = np.isin(fingerprints([levels[i] for i in new]), self.rare)
             codes[new[known]], new = len(self.levels) - 1, new[~known]
+        elif self.pooled:
+            codes[new], cause = (
+                len(self.levels) - 1,
+                "rare or not seen in training. Such levels share one effect.",
+            )
+            usual = 2 * self.marginal.masses[-1] * len(rows)
+            warn = warn and len(self.levels) > 1 and np.isin(rows, new).sum() > usual
         if warn and len(new):
             others = f" and {len(new) - 1} more" if len(new) > 1 else ""
-            warn_caller(
-                f"Column {self.name!r} holds {levels[new[0]]!r}{others}, not seen in training. "
-                "A new level has a neutral effect."
-            )
+            warn_caller(f"Column {self.name!r} holds {levels[new[0]]!r}{others}, {cause}")
         return codes
 
     def decode(self, points: Any) -> Array:
