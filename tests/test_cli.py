@@ -122,9 +122,40 @@ def test_fit_tells_how_it_read_the_columns(run, table):
 @pytest.mark.filterwarnings("ignore:y is far")
 def test_a_wild_target_is_named_by_its_row_in_the_file(run, table):
     table.assign(y=table["y"].mask(table.index == 3, 9999)).to_csv("runs.csv", index=False)
-    assert "wild targets: 5\n" in run("fit runs.csv --target y --report report.html")
-    assert "left out 1 row(s)" in Path("report.html").read_text(encoding="utf-8")
-    assert "left out" not in run("fit runs.csv --target y --outliers keep")
+    named = "look like typos or codes: 5\nThey were "
+    assert f"{named}fitted like all others" in run("fit runs.csv --target y")
+    assert f"{named}left out" in run("fit runs.csv --target y --outliers drop --model model")
+    assert abs(al.load("model").predict(table).mean() - table["y"].mean()) < 0.1
+    assert "typos" not in run("fit runs.csv --target y --outliers keep")
+
+
+@pytest.mark.parametrize(
+    ("options", "settings"),
+    [
+        ("--loss poisson", {"loss": "poisson"}),
+        ("--loss gamma --link sqrt", {"loss": "gamma", "link": "sqrt"}),
+        ("--power 1.5", {"loss": "tweedie", "power": 1.5}),
+        ("--loss quantile --quantile 0.9", {"loss": "quantile", "quantile": 0.9}),
+    ],
+)
+def test_losses_and_weights_match_the_library(run, table, options, settings):
+    X, y, w = table[["dose", "plot"]], np.exp(table["y"]), pd.Series(np.arange(80) % 4)
+    X.assign(y=y.where(w > 0), years=w).to_csv("runs.csv", index=False)
+    out = run(f"fit runs.csv --target y --weight years --model model {options}")
+    assert f"on 2 inputs, from 80 rows.\nLoss: {settings['loss']}" in out
+    found = pd.read_csv(io.StringIO(run("predict model runs.csv")))["prediction"]
+    np.testing.assert_allclose(found, al.ANOVARegressor(**settings).fit(X, y, w).predict(X), rtol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("classes", "text"), [([1, 2, 3], "3"), ([False, True], "TRUE"), (["a", "b", "c"], "c")]
+)
+def test_a_label_chooses_the_class(run, table, classes, text):
+    y = pd.qcut(table["y"], len(classes), labels=False).map(classes.__getitem__)
+    table.assign(y=y).to_csv("runs.csv", index=False)
+    out = run(f"fit runs.csv --target y --task classification --label {text} --model model")
+    assert str(al.load("model").sensitivity(label=classes[-1])) in out
+    assert "the classes are" in run("fit runs.csv --target y --task classification --label d", 1)
 
 
 def test_a_wild_target_is_not_also_numbered_from_zero(run, table, capsys):
@@ -157,6 +188,12 @@ def test_errors_name_the_cause_and_change_no_file(run, table, model):
         "fit absent.csv --target y": "absent.csv: No such file",
         "fit runs.csv --target z --model model": "column 'z'",
         "fit runs.csv --target y --drop z": "no column 'z'",
+        "fit runs.csv --target y --weight y": "different columns",
+        "fit runs.csv --target y --weight plot": "column of numbers",
+        "fit gaps.csv --target dose --weight y": "'y' is missing or negative in",
+        "fit runs.csv --target y --label north": "this is a regression",
+        "fit runs.csv --target plot --task classification --loss poisson": "--loss is for a regression",
+        "fit runs.csv --target y --loss gamma --quantile 0.9": "quantile has no meaning",
         "fit runs.csv --target y --encoding klingon": "klingon",
         "fit gaps.csv --target y --model model": "first in row 5",
         "fit runs.csv --target y --model ./runs.csv": "would overwrite",

@@ -235,7 +235,8 @@ def test_a_large_sample_ignores_order_and_counts_repeats():
     assert weighted.total_weight == pytest.approx(weighted.worth * w.sum())
     assert weighted.total_weight == pytest.approx(n, rel=0.01)  # the repeats are copies
     for column, values in zip(weighted.columns, X.T):
-        assert (column.marginal.points[0], column.marginal.points[-1]) == (values.min(), values.max())
+        margins = (column.marginal.points[[0, -1]] - [values.min(), values.max()]) * [-1, 1]
+        assert (margins > 0).all() and (margins < 0.05).all()  # the range of all rows, rounded outwards
 
 
 def test_keys_of_a_factorial_design_are_distinct():

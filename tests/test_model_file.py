@@ -144,7 +144,7 @@ def test_the_file_holds_no_targets_and_no_rows(path):
     contents = path.read_bytes()
     assert not any(value.tobytes() in contents for value in y)
     assert X[0].tobytes() not in contents and X[:5, 0].tobytes() not in contents
-    assert np.sort(X[:, 0]).tobytes() in contents  # the marginal, as the reference page says
+    assert not any(value.tobytes() in contents for value in X.ravel())
 
 
 def test_an_unfitted_model_is_not_saved(tmp_path):

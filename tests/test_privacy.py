@@ -90,3 +90,17 @@ def test_unknown_levels_beyond_the_pools_share_get_a_warning():
         column.encode(states)
     with pytest.warns(UserWarning, match="'STATE 3', rare or not seen in training"):
         column.encode(["STATE 3", "state 4"])
+
+
+@pytest.mark.parametrize("kind", [al.ANOVARegressor, al.ANOVAClassifier])
+def test_neither_the_file_nor_the_pickle_holds_a_number_or_a_name(kind, tmp_path):
+    rng = np.random.default_rng(2)
+    people = np.arange(900) % 300
+    X = pd.DataFrame({"account": COLUMNS["accounts"][people], "dose": rng.random(900)})
+    X["name"] = [f"Person {i}" for i in people]
+    y = np.sin(4 * X.dose) * X.account / 1e9 + rng.normal(0, 0.02 + 0.2 * X.dose)
+    model = kind().fit(X, y if kind is al.ANOVARegressor else y > 0.2)
+    model.save(tmp_path / "model")
+    for stored in pickle.dumps(model), (tmp_path / "model").read_bytes():
+        assert b"Person" not in stored and not holds(stored, np.r_[COLUMNS["accounts"], X.dose])
+        assert not any(b"%d" % account in stored for account in COLUMNS["accounts"])

@@ -27,11 +27,14 @@ from ..atomic import replacing
 from .outputs import check_outputs, table_format, write_table
 from .tables import CsvOptions, read_table
 from ..estimators.settings import OUTLIERS
+from ..inputs.columns import plainly
+from ..likelihoods.choice import LOSSES
+from ..likelihoods.links import LINKS
 
 # %% ../../nbs/api/cli/commands.ipynb #554bdd08
-def _write_report(model: Any, path: Path | None) -> None:
+def _write_report(model: Any, path: Path | None, label: Any = None) -> None:
     if path is not None:
-        al.report(model, path)
+        al.report(model, path, label=label)
         print(f"\nWrote the report to {path}")
 
 
@@ -66,38 +69,83 @@ def _options(arguments: argparse.Namespace) -> CsvOptions:
     return CsvOptions(**{field.name: getattr(arguments, field.name) for field in fields(CsvOptions)})
 
 
+def _refuse_rows(table: Path, wrong: pd.Series, fault: str) -> None:
+    if wrong.any():
+        raise ValueError(
+            f"{table}: {fault} in {wrong.sum()} of {len(wrong)} rows, first in row {wrong.idxmax()}. "
+            "Mend or delete those rows."
+        )
+
+
+def _training(arguments: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series, pd.Series | None]:
+    "The inputs, the target and the weights."
+    table, target, weight = arguments.table, arguments.target, arguments.weight
+    wanted = [target] if weight is None else [target, weight]
+    if target == weight or set(wanted) & set(arguments.drop):
+        raise ValueError("--target, --weight and --drop must name different columns.")
+    X = read_table(table, wanted, _options(arguments), text=arguments.text, drop=arguments.drop)
+    y, w = X.pop(target), None if weight is None else X.pop(weight)
+    if w is not None:
+        if w.dtype.kind not in "iuf":
+            raise ValueError(f"{table}: the weight {weight!r} must be a column of numbers.")
+        _refuse_rows(table, w.isna() | (w < 0), f"the weight {weight!r} is missing or negative")
+    _refuse_rows(table, y.isna() & (w is None or w > 0), f"the target {target!r} is missing")
+    return X, y, w
+
+
+def _estimator(arguments: argparse.Namespace, y: pd.Series) -> Any:
+    given = {name: getattr(arguments, name) for name in ("loss", "link", "power", "quantile")}
+    given = {name: value for name, value in given.items() if value is not None}
+    counted = y.dtype.kind in "iuf" and y.nunique() != 2
+    if arguments.task == "regression" or (arguments.task is None and (given or counted)):
+        if arguments.label is not None:
+            raise ValueError("--label chooses a class, but this is a regression. Pass --task classification.")
+        implied = "tweedie" if "power" in given else "quantile" if "quantile" in given else "auto"
+        given.setdefault("loss", implied)
+        return al.ANOVARegressor(outliers=arguments.outliers, **given)
+    if given:
+        raise ValueError(f"--{min(given)} is for a regression, but --task asks for classification.")
+    return al.ANOVAClassifier()
+
+
+def _label(text: str | None, y: pd.Series) -> Any:
+    "The class that `text` names."
+    if text is None:
+        return None
+    classes = y.dropna().drop_duplicates().tolist()
+    for spell in str, plainly:
+        if found := [label for label in classes if spell(label) == spell(text)]:
+            return found[0]
+    raise ValueError(f"--label {text!r} is not a class of {y.name!r}; the classes are {classes!r:.200}.")
+
+
+def _outliers(rows: pd.Index, dropped: bool) -> str:
+    listed = f"Rows of the file whose targets look like typos or codes: {', '.join(map(str, rows))}"
+    advice = "They were fitted like all others. If they are wrong, mend them or pass --outliers drop."
+    return f"{fill(listed, LINE, max_lines=3)}\n{'They were left out.' if dropped else advice}"
+
+
 def _fit(arguments: argparse.Namespace) -> None:
     check_outputs([arguments.table], arguments.model, arguments.report)
-    if arguments.target in arguments.drop:
-        raise ValueError(f"The target {arguments.target!r} cannot be dropped.")
-    X = read_table(
-        arguments.table, [arguments.target], _options(arguments), text=arguments.text, drop=arguments.drop
-    )
-    y = X.pop(arguments.target)
-    if y.isna().any():
-        raise ValueError(
-            f"{arguments.table}: the target {y.name!r} is missing in {y.isna().sum()} of {len(y)} rows, "
-            f"first in row {y.isna().idxmax()}. Fill in or delete those rows."
-        )
-    task = arguments.task or (
-        "regression" if y.dtype.kind in "iuf" and y.nunique() != 2 else "classification"
-    )
+    X, y, w = _training(arguments)
+    model, label = _estimator(arguments, y), _label(arguments.label, y)
     warnings.filterwarnings("ignore", "y is far from")  # those rows are named below, as the file counts them
-    model: Any = (
-        al.ANOVARegressor(outliers=arguments.outliers) if task == "regression" else al.ANOVAClassifier()
-    )
-    model.fit(X, y)
+    model.fit(X, y, w)
     if arguments.model is not None:
         model.save(arguments.model)
-    print(f"{task.capitalize()} of {y.name!r} on {X.shape[1]} inputs, from {len(X):,} rows.")
-    if task == "regression" and len(model.outliers_):
-        rows = ", ".join(map(str, X.index[model.outliers_]))
-        print(fill(f"Rows of the file left out for their wild targets: {rows}", LINE, max_lines=3))
-        print("If they are right, pass --outliers keep.")
-    print(_reading(model), model.sensitivity(), sep="\n\n")
+    indices, regression = model.sensitivity(label=label), not is_classifier(model)
+    task = "Regression" if regression else "Classification"
+    print(f"{task} of {y.name!r} on {X.shape[1]} inputs, from {len(X):,} rows.")
+    if regression and (model.loss, model.link_) != ("auto", "identity"):
+        print(f"Loss: {model.loss}. Link: {model.link_}.")
+    if label is not None:
+        print(f"The indices are those of the class {label!r}.")
+    if regression and len(model.outliers_):
+        print(_outliers(X.index[model.outliers_], arguments.outliers == "drop"))
+    print(_reading(model), indices, sep="\n\n")
     if arguments.model is not None:
         print(f"\nWrote the model to {arguments.model}")
-    _write_report(model, arguments.report)
+    _write_report(model, arguments.report, label)
 
 # %% ../../nbs/api/cli/commands.ipynb #d54a059e
 def _predictions(model: Any, X: pd.DataFrame, level: float | None) -> pd.DataFrame:
@@ -178,7 +226,14 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument("--task", choices=["regression", "classification"], help="(default: from the target)")
     fit.add_argument("--drop", **columns, help="leave a column out; may be repeated")
     fit.add_argument("--text", **columns, help="take a column's cells as categories; may be repeated")
-    fit.add_argument("--outliers", choices=OUTLIERS, default="auto", help="(auto: leave out wild targets)")
+    fit.add_argument("--weight", metavar="COLUMN", help="how much each row counts, such as its exposure")
+    fit.add_argument("--label", metavar="CLASS", help="rank the inputs for one class")
+    add = fit.add_argument_group("regression").add_argument
+    add("--loss", choices=LOSSES, help="(default: auto, the mean with its noise learnt)")
+    add("--link", choices=["auto", *LINKS], help="the scale on which effects add up (default: auto)")
+    add("--quantile", type=float, metavar="SHARE", help="fit this quantile, such as 0.9")
+    add("--power", type=float, help="of the Tweedie loss (default: learnt)")
+    add("--outliers", choices=OUTLIERS, default="auto", help="name typos (auto), do not, or leave them out")
     fit.add_argument("--model", type=Path, metavar="FILE", help="save the model")
     for command in demo, fit:
         command.add_argument("--report", type=Path, metavar="FILE", help="write an HTML report")

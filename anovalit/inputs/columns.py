@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['Level', 'UNSEEN', 'UNITS', 'distinct_values', 'parse_numbers', 'parse_dates', 'refuse_doubtful', 'stored_unit',
-           'written_unit', 'fingerprints', 'Column', 'encode']
+           'written_unit', 'fingerprints', 'plainly', 'Column', 'encode']
 
 # %% ../../nbs/api/inputs/columns.ipynb #5519a7b9
 import re
@@ -126,7 +126,7 @@ def fingerprints(levels: Sequence[Level]) -> Ints:
     )
 
 
-def _plainly(level: Level) -> str:
+def plainly(level: Level) -> str:
     "The text of a level, less what differs when a whole number or a flag goes through a file."
     text = str(level).strip()
     return text.lower() if text.lower() in ("true", "false") else re.sub(r"^(-?\d+)\.0+$", r"\1", text)
@@ -159,7 +159,7 @@ class Column:
     @cached_property
     def _codes(self) -> dict[Level, int]:
         # A file of new rows may bring as text what was a number in training, and the reverse.
-        return {key(level): code for key in (_plainly, str, _level) for code, level in enumerate(self.levels)}
+        return {key(level): code for key in (plainly, str, _level) for code, level in enumerate(self.levels)}
 
     def encode(self, values: Any, warn: bool = True, check_unit: bool = False) -> Floats:
         "The values as numbers, seconds or level codes."
@@ -198,7 +198,7 @@ class Column:
         return np.asarray(np.r_[encoded, np.nan][codes]), unit
 
     def _code(self, level: Level) -> float:
-        spellings = (spell(level) for spell in (_level, str, _plainly, _exact_number))
+        spellings = (spell(level) for spell in (_level, str, plainly, _exact_number))
         return next((self._codes[key] for key in spellings if key in self._codes), UNSEEN)
 
     def _look_up(self, levels: list[Level], rows: Ints, warn: bool) -> Floats:
