@@ -36,20 +36,22 @@ NOISE_DRAWS = 32  # the fit's part of an interval is then right to an eighth, an
 class Assessment:
     "A fitted `expansion` on some of its training rows."
 
-    batch: Batch  # its offset includes any other part of the model
+    batch: Batch
     counts: Floats  # the observations that each row stands for
     expansion: Expansion
     likelihood: Likelihood
     optimism: float = 1.0
     numeric: bool = True  # whether new observations get intervals
 
-    def uncertainty(self, posterior: Posterior) -> Uncertainty:
-        "The errors to expect on new rows."
+    def _pull(self, leverage: Floats) -> Floats:
+        return np.asarray(np.minimum(leverage * self.batch.w / self.counts, np.clip(leverage, 0.95, 0.9999)))
+
+    def uncertainty(self, posterior: Posterior, whole: tuple[Floats, Floats] | None = None) -> Uncertainty:
+        "The errors to expect on new rows. `whole` has the scores and leverages of a model with a remainder."
         (y, w), likelihood = (self.batch.y, self.batch.w), self.likelihood
-        scores = self.batch.scores(self.expansion.coefficients)
         leverage = posterior.leverage(self.batch) if posterior.leverage else np.zeros(len(w))
-        pull = np.minimum(leverage * w / self.counts, np.clip(leverage, 0.95, 0.9999))
-        unseen = left_out(likelihood, y, scores, pull)
+        scores, influence = whole or (self.batch.scores(self.expansion.coefficients), leverage)
+        unseen = left_out(likelihood, y, scores, self._pull(influence))
         error, baseline = self.optimism * (w @ likelihood.error(y, unseen)), likelihood.baseline(y, w)
         unexplained = min(float(error / baseline), 1.0) if baseline else 0.0
         if not self.numeric:
@@ -57,7 +59,7 @@ class Assessment:
         errors, relative = np.sqrt(self.optimism) * (y - likelihood.mean(unseen)), None
         deviation = np.sqrt(posterior.dispersion / np.average(likelihood.information(y, scores), weights=w))
         if posterior.draws is not None and deviation:
-            errors = errors / np.sqrt(1 + leverage / (1 - pull))
+            errors = errors / np.sqrt(1 + leverage / (1 - self._pull(leverage)))
             relative = replace(self.expansion, coefficients=posterior.draws[:, :NOISE_DRAWS] / deviation)
         noise = Noise.of(self.batch.F.nodes, likelihood.mean(scores), errors, self.counts, relative)
         return Uncertainty(posterior.draws, noise, unexplained)

@@ -20,6 +20,7 @@ from ..inputs.axes import Axis
 from ..inputs.training import Training
 from .assessment import CHECK_ROWS, Assessment, optimism
 from .calibration import balance, limits, without_rounding
+from .completion import completed
 from .outliers import with_outliers
 from .progress import progress
 from .result import Fit
@@ -106,6 +107,11 @@ def _fit(training: Training, axes: Sequence[Axis | None], settings: Settings, ti
     if learnt := search is not None and learnt and likelihood is search.likelihood.inner:
         assert search is not None
         found = _under_learnt_prior(search, training, settings, tick)
+    elif settings.remainder:
+        raise ValueError(
+            "A remainder is fitted under the learnt prior. With remainder=True, leave penalty, alpha and "
+            "smoothness, and a classifier's loss, at their defaults."
+        )
     else:
         found = solve(
             training.blocks.map(partial(batch_of, chosen, plan)),
@@ -137,6 +143,8 @@ def _fit(training: Training, axes: Sequence[Axis | None], settings: Settings, ti
     fit = Fit(
         chosen, expansion, uncertainty, alpha, found.path, found.n_iter, smoothness, link=likelihood.link
     )
+    if search and learnt and settings.remainder is not False:
+        fit = completed(fit, search, training, settings, assessment, found.posterior, tick)
     return limits(fit, training, settings.target) if numeric else fit
 
 # %% ../../nbs/api/learning/fit.ipynb #7b44ec34

@@ -15,10 +15,10 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, Floats, Ints
-from ..inputs.axes import axes_nodes
 from ..inputs.marginals import Marginal
 from ..inputs.rows import Rows
 from ..inputs.training import Training
+from .calibration import scores_at
 from .result import Fit
 from ..tails import beyond_reach
 
@@ -140,7 +140,7 @@ def _far_from_median(training: Training) -> Fences | None:
 
 def _far_from_fit(training: Training, fit: Fit) -> Fences | None:
     def predict(rows: Rows) -> Floats:
-        return fit.link.inverse(fit.expansion(axes_nodes(fit.axes, rows.values)) + rows.offset)
+        return fit.link.inverse(scores_at(fit, rows.values) + rows.offset)
 
     y, w = training.sample.y, training.sample.w
     if fit.unexplained < 1e-8 or 2 * np.bincount(np.unique(y, return_inverse=True)[1], w).max() >= w.sum():

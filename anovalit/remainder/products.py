@@ -6,6 +6,7 @@
 __all__ = ['TILE', 'Coordinate', 'ProductKernel', 'Remainder']
 
 # %% ../../nbs/api/remainder/products.ipynb #a97f9bd2
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -60,19 +61,34 @@ class ProductKernel:
     def __getitem__(self, kept: Ints) -> "ProductKernel":
         return ProductKernel(tuple(self.coordinates[j] for j in kept), self.rough[kept], self.smooth[kept])
 
-    def places(self, values: Floats) -> Floats:
+    def places(self, values: Floats, dtype: type = float) -> Floats:
         "The (n, coordinates) places of rows of encoded values."
-        return np.column_stack([coordinate(values[:, coordinate.column]) for coordinate in self.coordinates])
+        lines = [coordinate(values[:, coordinate.column]) for coordinate in self.coordinates]
+        return np.array(lines, dtype).T
+
+    def _tiles(self, places: Floats, centres: Floats) -> Iterator[tuple[slice, Floats]]:
+        "Slices of `places`, each with its exponents for all `centres`."
+        given = places, centres.T, self.rough, self.smooth
+        places, lines, rough, smooth = (np.ascontiguousarray(array, places.dtype) for array in given)
+        for rows in chunks(len(places), TILE // len(centres)):
+            out = np.empty((rows.stop - rows.start, len(centres)), places.dtype)
+            _exponents(places[rows], lines, rough, smooth, out)
+            yield rows, out
 
     def __call__(self, places: Floats, centres: Floats) -> Floats:
         "The kernel between each row of `places` and each row of `centres`, in the precision of `places`."
         out = np.empty((len(places), len(centres)), places.dtype)
-        given = places, centres.T, self.rough, self.smooth
-        places, *others = (np.ascontiguousarray(array, out.dtype) for array in given)
-        for rows in chunks(len(out), TILE // len(centres)):
-            _exponents(places[rows], others[0], others[1], others[2], out[rows])
-            np.exp(out[rows], out=out[rows])
+        lowest = (
+            float(np.log(np.finfo(out.dtype).tiny)) / 4
+        )  # products of smaller numbers are denormal, and slow
+        for rows, exponents in self._tiles(places, centres):
+            np.exp(np.maximum(exponents, lowest, out=exponents), out=out[rows])
         return out
+
+    def nearest(self, places: Floats, others: Floats, count: int) -> Ints:
+        "For each row of `places`, the positions of the `count` rows of `others` with the largest kernel."
+        tiles = self._tiles(places, others)
+        return np.vstack([np.sort(np.argpartition(tile, -count)[:, -count:]) for _, tile in tiles])
 
 # %% ../../nbs/api/remainder/products.ipynb #183f8a45
 @dataclass(frozen=True, eq=False)
