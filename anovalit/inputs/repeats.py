@@ -9,6 +9,7 @@ __all__ = ['FEW_VALUES', 'REPLICATED', 'observations', 'effective_rows', 'worth_
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import special
 
 from ..arrays import Floats
 from .rows import distinct_rows
@@ -37,6 +38,21 @@ def effective_rows(weights: Floats, counts: Floats) -> float:
 REPLICATED = 0.75  # distinct inputs per distinct row; below this, about half of the rows share their inputs
 
 
+def _sampled(values: Floats, weights: Floats) -> bool:
+    "Whether these distinct rows could have got their weights by being drawn at random."
+    columns = [np.unique(column, return_inverse=True)[1] for column in values.T]
+    levels, total = np.array([codes.max() + 1.0 for codes in columns]), weights.sum()
+    if len(values) <= 1 + np.sum(levels - 1):
+        return True
+    if np.log(levels).sum() > np.log(total):  # chance repeats next to nothing
+        return False
+    expected = total * np.prod([np.bincount(codes, weights / total)[codes] for codes in columns], axis=0)
+    chance = special.chdtrc(
+        levels.prod() - 1 - np.sum(levels - 1), max(np.sum(weights**2 / expected) - total, 0)
+    )
+    return bool(1e-4 < chance < 1 - 1e-4)
+
+
 def worth_of_weight(values: Floats, y: Floats | None, weights: Floats, ordered: Sequence[bool]) -> float:
     "The observations per unit of weight in distinct rows, at most 1. `y` is None if the targets are classes."
     if weights.max() <= 1:
@@ -45,6 +61,8 @@ def worth_of_weight(values: Floats, y: Floats | None, weights: Floats, ordered: 
         counts = weights if y is None else observations(np.c_[values, y], weights, [*ordered, True])
     elif any(len(np.unique(column)) > FEW_VALUES for column in values.T[np.array(ordered)]):
         counts = np.ones(len(values))
-    else:
+    elif y is None or _sampled(values, weights):
         counts = observations(values, weights, ordered)
+    else:
+        counts = np.ones(len(values))
     return min(1.0, float(counts.sum() / weights.sum()))

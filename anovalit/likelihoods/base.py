@@ -148,7 +148,7 @@ class Standardised(Likelihood):
         inner = inner.updated(y, centre + offset, w)
         information = float(w @ inner.information(y, centre + offset) / w.sum())
         working = inner.residuals(y, centre + offset) / information
-        unit = float(np.sqrt(w @ working**2 / w.sum())) or np.finfo(float).tiny ** 0.25
+        unit = float(np.sqrt(w @ working**2 / w.sum()) * bool(np.ptp(y) or np.ptp(offset))) or 1.0
         return cls(inner=inner, centre=centre, unit=unit, divisor=information * unit**2)
 
     def original(self, scores: Array) -> Array:

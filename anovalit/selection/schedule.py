@@ -128,11 +128,11 @@ def learn(
 
     def ahead(margin: float) -> list[tuple[list[Search], Search]]:
         errors = [_error(searches) for searches, _ in races] if len(races) > 1 else []
-        return [races[k] for k in np.argsort(errors) if errors[k] < (1 - margin) * errors[0]]
+        return [races[k] for k in np.argsort(errors) if k and errors[k] < (1 - margin) * errors[0]]
 
     for budget in budgets[:FAIR_ROUNDS]:
         races = [(_race(searches, budget, tick), first) for searches, first in races]
-        races = [races[0], *ahead(0)]
+        races = [races[0], *ahead(-2 * scope.tuning.link_gain)]
     if len(rows) > scope.tuning.link_rows:
         races = (ahead(scope.tuning.link_gain) or races)[:1]
     races = [([_finalist(searches, first, budgets, tick)], first) for searches, first in races[:2]]

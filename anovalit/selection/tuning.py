@@ -53,7 +53,7 @@ class Tuning:
 
     # Bases and links
     lead: float = 30.0  # the log evidence by which a family wins while rounds are cheap
-    link_gain: float = 0.06  # the share of the error that a link must save
+    link_gain: float = 0.005  # the share of the error that a link must save
     link_rows: int = 500  # up to here, a link that leads early does not end the plain search
     tail_margin: float = (
         10.0  # the polynomials' error beyond the rows must be this far below the other family's
