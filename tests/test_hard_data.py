@@ -100,7 +100,9 @@ def test_an_unseen_level_is_neutral_and_named(model):
 
 
 def test_effects_stay_at_their_edge_values(model):
-    for far, edge in (1e6, X["b"].max()), (-1e6, X["b"].min()):
+    edges = model.columns_[X.columns.get_loc("b")].bounds  # the data's range, rounded outwards
+    assert edges == pytest.approx((X["b"].min(), X["b"].max()), abs=0.01 * np.ptp(X["b"]))
+    for far, edge in zip((-1e6, 1e6), edges):
         np.testing.assert_allclose(model.predict(X_NEW.assign(b=far)), model.predict(X_NEW.assign(b=edge)))
 
 
@@ -155,16 +157,14 @@ def test_five_thousand_levels_are_not_overfitted():
     frame, target = table(9000)
     frame["many"] = [f"L{level}" for level in np.random.default_rng(5).integers(5000, size=9000)]
     model = al.ANOVARegressor().fit(frame[:8000], target[:8000])
-    with pytest.warns(UserWarning, match="Column 'many'"):
-        assert error(model, frame[8000:], target[8000:]) < 1.1 * NOISE
+    assert error(model, frame[8000:], target[8000:]) < 1.1 * NOISE
 
 
-def test_pooled_levels_share_an_effect_and_new_ones_are_neutral():
+def test_pooled_levels_share_an_effect_with_new_ones():
     labels = pd.DataFrame({"town": ["city"] * 40 + [f"village {i}" for i in range(60)]})
     model = al.ANOVARegressor().fit(labels, (labels["town"] == "city") + y[:100] / 100)
-    with pytest.warns(UserWarning, match="holds 'new', not seen"):
-        city, village, new = model.predict(pd.DataFrame({"town": ["city", "village 7", "new"]}))
-    assert city - village == pytest.approx(1, abs=0.02) and new == pytest.approx(model.intercept_)
+    city, village, new = model.predict(pd.DataFrame({"town": ["city", "village 7", "new"]}))
+    assert city - village == pytest.approx(1, abs=0.02) and new == village  # no village is remembered
 
 
 def test_numbers_as_text_are_numbers(model):
@@ -365,7 +365,9 @@ def test_the_classifier_takes_a_messy_table_in_any_container(container, paramete
     def chances(**columns):
         return np.asarray(model.predict_proba(container(new.assign(**columns))))
 
-    np.testing.assert_allclose(chances(copy=1e6), chances(copy=X["b"][w > 0].max()))
+    np.testing.assert_allclose(
+        chances(copy=1e6), chances(copy=model.columns_[new.columns.get_loc("copy")].bounds[1])
+    )
     with pytest.warns(UserWarning, match="Column 'site'"):
         np.testing.assert_allclose(chances(site="z"), chances(site=np.nan))
     identified = clone(repeated).fit(container(X.assign(id=[f"row {i}" for i in X.index])), labels)

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import special
 
 from ..arrays import Array, Floats, Ints
+from ..deferred import resolve
 from ..inputs.marginals import Marginal
 from ..inputs.rows import Rows
 from ..inputs.training import Training
@@ -149,6 +150,18 @@ def _far_from_fit(training: Training, fit: Fit) -> Fences | None:
     return fences if fences.outside(training.sample).any() else None
 
 
+def _unpredicted(fit: Fit, training: Training, rest: Training) -> Fit:
+    "The fit to all rows, whose outliers count as unexplained however well it has bent to them."
+    whole, others = (
+        np.cov(t.sample.y, aweights=t.sample.w, ddof=0) * t.total_weight for t in (training, rest)
+    )
+    known, share = resolve(fit.uncertainty), float(1 - others / whole)
+    if share <= known.unexplained or known.draws is None:
+        return fit
+    factor = np.sqrt(share / (known.unexplained + 1e-15))
+    return replace(fit, uncertainty=replace(known, draws=factor * known.draws, unexplained=share))
+
+
 def with_outliers(fit_of: Callable[[Training], Fit], training: Training, policy: str) -> Fit:
     "The fit under the `policy` 'auto', 'keep' or 'drop', with its outliers named."
     if policy == "keep":
@@ -159,6 +172,8 @@ def with_outliers(fit_of: Callable[[Training], Fit], training: Training, policy:
             rest, more = set_aside(rest, fences)
             outliers = np.union1d(outliers, more)
     fit = fit_of(rest if dropped else training)
+    if not dropped and 0 < len(outliers) < FEW_VALUES[0]:
+        fit = _unpredicted(fit, training, rest)
     for _ in range(2 if dropped else not len(outliers)):
         if not (fences := _far_from_fit(rest, fit)):
             break

@@ -7,6 +7,7 @@ __all__ = ['CLASS_LOSSES', 'Logistic', 'SquaredMargin', 'SquaredHinge']
 
 # %% ../../nbs/api/likelihoods/classes.ipynb #f125fd39
 from collections.abc import Callable
+from math import prod
 
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
@@ -44,7 +45,7 @@ class Logistic(_OfClasses):
 
     def information(self, y: Array, scores: Array) -> Floats:
         p = self.mean(scores) if y.ndim > 1 else expit(-np.abs(scores))
-        return np.asarray(row_sums(p * (1 - p)) / max(1, y[0].size - 1) + np.finfo(float).eps)
+        return np.asarray(row_sums(p * (1 - p)) / max(1, prod(y.shape[1:]) - 1) + np.finfo(float).eps)
 
     def hessian(self, y: Array, scores: Array) -> Callable[[Array], Array]:
         if y.ndim == 1:
@@ -81,7 +82,9 @@ class SquaredHinge(SquaredMargin):
         return np.asarray(signs * np.maximum(0, 1 - signs * scores))
 
     def information(self, y: Array, scores: Array) -> Floats:
-        return np.asarray(row_sums(1.0 * (self.residuals(y, scores) != 0)) / y[0].size + np.finfo(float).eps)
+        return np.asarray(
+            row_sums(1.0 * (self.residuals(y, scores) != 0)) / prod(y.shape[1:]) + np.finfo(float).eps
+        )
 
     def hessian(self, y: Array, scores: Array) -> Callable[[Array], Array]:
         within = np.where(y > 0, scores, -scores) <= 1

@@ -8,6 +8,7 @@ __all__ = ['FEW_VALUES', 'INNER', 'GAP_SHARE', 'GAP_SPACINGS', 'FILLING', 'EVEN'
 
 # %% ../../nbs/api/selection/families.ipynb #d5650673
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -49,12 +50,12 @@ def filled(marginal: Marginal) -> Marginal:
     return Marginal.observed(np.r_[points, extra, np.nan], weights)
 
 
-def flexible_axis(column: Column) -> Axis:
+def flexible_axis(column: Column, **shape: Any) -> Axis:
     "Contrasts for a category, and the adapted basis for anything else."
     if column.kind == "category":
         return Axis.identity(column, Categorical.of(column.marginal.masses, column.marginal.missing))
     marginal = filled(column.marginal)
-    return Axis.identity(column, Adapted.of(marginal.points, marginal.masses, marginal.missing))
+    return Axis.identity(column, Adapted.of(marginal.points, marginal.masses, marginal.missing, **shape))
 
 # %% ../../nbs/api/selection/families.ipynb #b3822209
 EVEN = 0.02  # polynomials are safe on a learnt range if each fifth of it holds this share of the rows
@@ -72,7 +73,8 @@ def smooth_axis(column: Column, flexible: Axis) -> Axis:
                 return Axis.linear(column, Legendre())
         if continuous:
             return Axis.named(column, Hermite())
-    return flexible
+    factor = column.ordered and 2 < len(marginal.points) < FEW_VALUES and (marginal.count or 0) < 500
+    return flexible_axis(column, rank_share=0.25, decay=2.5) if factor else flexible
 
 
 def families(columns: Sequence[Column], axes: Sequence[Axis | None]) -> list[tuple[Axis, ...]]:
