@@ -13,7 +13,7 @@ import anovalit as al
 from anovalit.datasets import friedman1
 from anovalit.plot.style import drawn
 from anovalit.views import basis_viewer, cutoff_explorer
-from anovalit.views.live import png
+from anovalit.views.pictures import svg
 from benchmarks.timing import arguments, best_of, duration, print_machine, print_table, timed
 
 MOVES = 5  # per control
@@ -27,7 +27,7 @@ def tables(folder):
 
 
 def rendered(plot, *arguments):
-    return png(drawn(plot, *arguments))
+    return svg(partial(drawn, plot, *arguments))
 
 
 def calls(model, X, folder):

@@ -215,7 +215,7 @@ def test_awkward_columns_are_drawn():
     model = al.ANOVARegressor().fit(X, X.outlier.clip(0, 1) + X.flag + rng.normal(0, 0.1, 600))
     axes = al.plot.effects(model, list(X), ax=blank())
     assert axes[0].get_xlim()[1] < 1.1
-    assert {"(16 commonest of 40)", "True", "7", "missing"} <= set(texts(axes[0].figure))
+    assert {"(16 strongest of 40)", "True", "7", "missing"} <= set(texts(axes[0].figure))
 
 
 def test_a_declared_distribution_is_shown_where_it_has_mass():
@@ -250,13 +250,13 @@ def test_classifiers(table, classes):
     for label, score in zip(classes, scores) if len(classes) > 2 else [("yes", scores)]:
         ax = al.plot.explain(model, X.iloc[0], label=label, ax=blank())
         assert ax.lines[0].get_xdata()[-1] == pytest.approx(score) and ax.get_xlabel().endswith(f"= {label}")
-        (site,) = al.plot.effects(model, "site", label=label, ax=blank())
+        (site,) = al.plot.effects(model, "site", label=label, scale="link", ax=blank())
         expected = model.contributions(X, label=label)["site"].groupby(X.site).mean()
         np.testing.assert_allclose(site.lines[1].get_ydata(), expected)
     assert al.plot.importance(model, ax=blank()).patches and al.plot.spectrum(model, ax=blank()).lines
     if len(classes) > 2:
         with pytest.raises(ValueError, match="label="):
-            al.plot.effects(model, ax=blank())
+            al.plot.effects(model, scale="link", ax=blank())
 
 
 def test_a_constant_model_says_so(table):

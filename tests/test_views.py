@@ -1,6 +1,7 @@
 """The widgets and the report, as plain functions and in a browser."""
 
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -51,7 +52,11 @@ def descendants(widget):
 
 
 def pictures(widget):
-    return [w.value for w in descendants(widget) if type(w).__name__ == "Image" and w.layout.display is None]
+    return [
+        bytes(w.value)
+        for w in descendants(widget)
+        if type(w).__name__ == "Image" and w.layout.display is None
+    ]
 
 
 def test_every_control_of_the_explorer_changes_one_picture(table, model):
@@ -74,7 +79,9 @@ def test_classes_are_chosen_in_the_explorer_and_all_reported(tmp_path):
     model = al.ANOVAClassifier(basis="legendre", order=1, bandwidths=(3,)).fit(*load_iris(return_X_y=True))
     explorer = al.explore(model)
     before, explorer.children[0].value = pictures(explorer), 2
-    assert [a != b for a, b in zip(before, pictures(explorer))] == [False, True, False, True]
+    assert [a != b for a, b in zip(before, pictures(explorer))] == [True] * 4
+    assert all(b"class 2" in picture for picture in pictures(explorer))
+    assert b"probability: " in pictures(explorer)[3]
     for label, count in [(None, 3), (1, 1)]:
         html = al.report(model, tmp_path / "report.html", label=label).read_text(encoding="utf-8")
         assert html.count("<h2>What each input does: class") == count
@@ -130,6 +137,21 @@ def test_the_report_opens_without_an_error_or_a_request(browser, model, tmp_path
     assert len(widths) >= 4 and min(widths) > 200
     figure = ElementTree.fromstring(b64decode(page.locator("img").first.get_attribute("src").split(",")[1]))
     assert FORMULA in [node.text for node in figure.findall(".//{*}text")]
+
+
+def test_the_report_on_a_telephone_has_no_small_text_and_keeps_to_the_screen(browser, model, tmp_path):
+    page = browser.new_page(viewport={"width": 390, "height": 800})
+    page.goto(al.report(model, tmp_path / "report.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    sizes = page.locator("body *").evaluate_all(
+        "all => all.map(e => parseFloat(getComputedStyle(e).fontSize))"
+    )
+    for image in page.locator("img").all():
+        figure = b64decode(image.get_attribute("src").split(",")[1]).decode()
+        zoom = image.bounding_box()["width"] / float(re.search(r'viewBox="0 0 ([\d.]+)', figure)[1])
+        sizes += [zoom * float(size) for size in re.findall(r"font(?:-size)?: (?:\w+ )?([\d.]+)px", figure)]
+        assert len(image.get_attribute("alt")) > 30
+    assert 11 <= min(sizes) < 14
 
 
 @pytest.fixture(scope="module")
@@ -188,6 +210,8 @@ def test_the_explorer_answers_in_a_browser(widgets):
     for tab in ("Active set", "One row"):
         explorer.get_by_text(tab, exact=True).click()
         assert changes(explorer, lambda: slider.press("ArrowRight"))
+    box = explorer.locator("input[type=text]:visible").first
+    assert changes(explorer, lambda: (box.fill("0.123"), box.press("Enter")))
     for name in (SCRIPT, FORMULA):
         expect(explorer.locator(".widget-html-content").get_by_text(name, exact=True)).to_be_visible()
     assert widgets.title() != "run" and explorer.locator("script").count() == 0

@@ -16,7 +16,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from ..arrays import Array
+from ..arrays import Array, Floats
 from ..atomic import FilePath
 from ..deferred import Deferred, resolve
 from .settings import axis_of, bases_of, labelled, positions_of, settings_of
@@ -27,15 +27,19 @@ from ..inputs.queries import map_rows
 from ..inputs.tables import Name, as_table, names_of, per_column
 from ..inputs.training import Training, check_distribution, read_training
 from ..interpret.attributions import Attribution
-from ..interpret.effects import centring_of
+from ..interpret.bands import Band, effect
+from ..interpret.effects import centring_of, check_level
 from ..interpret.predictions import predictions, to_target
+from ..interpret.probabilities import probability
 from ..interpret.result import Sensitivity
 from ..interpret.sensitivity import sensitivity
 from ..interpret.summary import Summary, summariser
+from ..interpret.tabulation import grids_of, lift, tabulate
 from ..learning.fit import fit_expansion
 from ..learning.result import Fit
 from ..learning.settings import Settings
 from ..storage.models import save_model
+from ..terms import Term
 from ..terms import label as term_label
 from ..threads import thread_count
 
@@ -168,11 +172,56 @@ class ANOVAEstimator(BaseEstimator):
         "The iterations of the final solve. A direct solve counts as one."
         return max(1, self._fitted.n_iter)
 
+    @property
+    def predicted_quantile(self) -> float | None:
+        "The quantile of the target that the model predicts; None for a mean or a class."
+        return float(vars(self)["quantile"]) if vars(self).get("loss") == "quantile" else None
+
     def output_of(self, label: Any, required: bool = True) -> int | None:
         "Which of several scores belongs to the class `label`; None where the model has one score."
         if label is not None:
             raise ValueError("label= chooses a class, and a regressor has none.")
         return None
+
+    def score_of(self, label: Any, required: bool = True) -> tuple[int | None, int]:
+        "Like `output_of`, with a sign: the first of two classes has the negated score of the second."
+        classes = vars(self).get("classes_", np.zeros(0)).tolist()
+        return (
+            (None, -1) if len(classes) == 2 and label == classes[0] else (self.output_of(label, required), 1)
+        )
+
+    def _band(
+        self, term: Term, points: Sequence[Floats], level: float | None, label: Any, scale: str
+    ) -> Band:
+        output, sign = self.score_of(label)
+        if scale == "probability" and hasattr(self, "predict_proba"):
+            if len(term) > 1:
+                raise ValueError("Probabilities are for one input; an interaction has only its scores.")
+            return probability(
+                self._fitted, term[0], points[0], level, int(sign > 0) if output is None else output
+            )
+        values, *ends = effect(self._fitted, term, points, level, output, scale)
+        low, high = (None if end is None else sign * end for end in ends[::sign])
+        return sign * values, low, high
+
+    def effect(
+        self, term: Any, level: float | None = 0.95, label: Any = None, scale: str = "target"
+    ) -> pd.DataFrame:
+        """The `effect` of one input or of a tuple of them, with a band from `low` to `high` at `level`.
+
+        The index has every level, or a grid over the whole range, and `share` is that of the rows. Under a
+        link the effect is how far the term alone moves the prediction from `intercept_`; `scale="link"` gives
+        the term itself. For a classifier, `scale="probability"` gives the probability along one input.
+        """
+        positions = positions_of(term, [column.name for column in self.columns_], "term")
+        if not positions:
+            raise ValueError("term names no column. The constant is intercept_.")
+        if level is not None:
+            check_level(level)
+        grids = grids_of(self._fitted, positions)
+        points = [grid.points for grid in grids]
+        weights = lift(self.summary_, dict(zip(positions, points))) if len(grids) > 1 else 1.0
+        return tabulate(self._band(positions, points, level, label, scale), grids, weights)
 
     def contributions(self, X: Any, label: Any = None, scale: str = "target") -> Any:
         """A frame with a column per term, and `"(remainder)"` if the model has one.
@@ -208,9 +257,17 @@ class ANOVAEstimator(BaseEstimator):
         given = enumerate(per_column(distributions, names, "distributions"))
         others = {j: check_distribution(other, names[j]) for j, other in given if other is not None}
         members = {group: positions_of(columns, names, "groups") for group, columns in (groups or {}).items()}
-        output = self.output_of(label, required=False)
+        output, _ = self.score_of(label, required=False)
         return sensitivity(
-            self._fitted, self.summary_, level, others or None, members or None, independent, output, scale
+            self._fitted,
+            self.summary_,
+            level,
+            others or None,
+            members or None,
+            independent,
+            output,
+            scale,
+            self.predicted_quantile,
         )
 
     def active_set(self, thresholds: float | Sequence[float]) -> list[Names]:

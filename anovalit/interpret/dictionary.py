@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['MAIN_FUNCTIONS', 'MAIN_SHARE', 'TERM_BONUS', 'NEGLIGIBLE', 'STRONG', 'PARTNERS', 'PLACES', 'PLACES_PER_INPUT',
-           'MOST_PLACES', 'ROWS_PER_FUNCTION', 'DRAWS', 'SPANNED', 'SWAPS', 'substitute', 'covariances']
+           'ENOUGH', 'ENOUGH_PER_INPUT', 'MOST_PLACES', 'ROWS_PER_FUNCTION', 'DRAWS', 'SPANNED', 'SWAPS', 'substitute',
+           'covariances']
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #45694f28
 from collections.abc import Callable
@@ -44,7 +45,7 @@ NEGLIGIBLE = 1e-5  # a product with a smaller share is not worth a place
 STRONG = 0.4  # the correlation from which an input is a partner
 PARTNERS = 2  # per input, at most
 PLACES, PLACES_PER_INPUT = 40, 4  # and one for two coefficients; a file grows with the square of their number
-MOST_PLACES = 640  # and the time for an order of arrival with its cube
+ENOUGH, ENOUGH_PER_INPUT, MOST_PLACES = 200, 8, 640  # and the time for an order of arrival with its cube
 ROWS_PER_FUNCTION = 3  # fewer would leave the regressions mostly noise
 DRAWS = 32  # posterior draws to keep, which give a standard deviation to 12%
 
@@ -119,17 +120,10 @@ def _choose(fit: Fit, strengths: Floats, places: int) -> tuple[Ints, Layout]:
 # %% ../../nbs/api/interpret/dictionary.ipynb #3caaf79f
 def _places(fit: Fit, dependence: Dependence, rows: float) -> int:
     inputs = len(fit.remainder.inputs if fit.remainder else ()) if dependence.independent else len(fit.axes)
-    places = PLACES + fit.expansion.layout.size // 2 + PLACES_PER_INPUT * inputs
-    return max(
-        1,
-        int(
-            min(
-                places + _linked_levels(fit, dependence.strengths).sum(),
-                MOST_PLACES,
-                rows / ROWS_PER_FUNCTION,
-            )
-        ),
-    )
+    by_model = PLACES + fit.expansion.layout.size // 2 + PLACES_PER_INPUT * inputs
+    places = min(by_model, ENOUGH + ENOUGH_PER_INPUT * len(fit.axes))
+    places += _linked_levels(fit, dependence.strengths).sum()
+    return max(1, int(min(places, MOST_PLACES, rows / ROWS_PER_FUNCTION)))
 
 
 def _of_link(fit: Fit, values: Floats, places: int) -> tuple[list[Term], list[Floats]]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Floats
+from ..arrays import Array, Floats, Ints
 from ..inputs.axes import Axis
 from ..inputs.columns import UNSEEN, Column
 from ..inputs.marginals import Marginal
@@ -41,6 +41,10 @@ class Rule:
         if marginal.missing:
             points, masses = np.r_[points, np.nan], np.r_[masses, marginal.missing]
         return cls(points, masses / masses.sum(), marginal.count)
+
+    def places(self, shares: Floats) -> Ints:
+        "For numbers that are uniform on [0, 1], positions among `points` that follow the rule."
+        return np.searchsorted(np.cumsum(self.masses)[:-1], shares)
 
 
 def unknown(column: Column, values: Floats) -> Array:

@@ -50,12 +50,12 @@ def _cells(values: Floats, weights: Floats, edges: tuple[Floats, ...], pairs: In
     }
     shares, side = weights / weights.sum(), BINS + 1  # the last bin takes the missing values
     cells = np.zeros((len(pairs), side**2), np.float16)
-    for own, (i, j) in zip(cells, pairs):
+    for pair, (i, j) in zip(cells, pairs):
         places = bins[i] * side + bins[j]
-        found, counts = np.bincount(places, shares, side**2), np.bincount(places, None, side**2)
+        found, counts = (np.bincount(places, own, side**2) for own in (shares, np.maximum(weights, 1)))
         if (few := (counts > 0) & (counts < FEWEST_ROWS)).any():
             found[few] = found[few].mean()
-        own[:] = np.maximum(found, np.finfo(np.float16).smallest_subnormal * (counts > 0))
+        pair[:] = np.maximum(found, np.finfo(np.float16).smallest_subnormal * (counts > 0))
     return cells.reshape(-1, side, side)
 
 # %% ../../nbs/api/interpret/summary.ipynb #793b4e05

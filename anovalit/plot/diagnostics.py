@@ -14,7 +14,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogFormatter
 
 from ..arrays import Array, Floats
-from .models import CONSTANT, ROUNDING, Model, leading, positions, term_labels
+from .models import CONSTANT, ROUNDING, Model, check_model, leading, positions, term_labels
 from anovalit.plot.style import (
     BLUE,
     GREY,
@@ -59,6 +59,7 @@ def spectrum(
     ax: Target = None,
 ) -> Axes:
     "The size of the coefficients against their frequency, for `terms` or the `top` terms of largest norm."
+    check_model(model)
     expansion = model.expansion_
     sizes = {
         term: np.linalg.norm(expansion.coefficients[part]) for term, part in expansion.layout.slices.items()
@@ -97,6 +98,7 @@ def spectrum(
 # %% ../../nbs/api/plot/diagnostics.ipynb #689a68ac
 def path(model: Model, *, top: int | None = 8, ax: Target = None) -> Array:
     "Two axes: the validation error against λ, and the norm of each term with the `top` largest named."
+    check_model(model)
     tried, alpha = model.path_, model.alpha_
     if tried is None or alpha is None:
         raise ValueError(

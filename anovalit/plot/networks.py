@@ -15,7 +15,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
 from ..arrays import Floats
-from ..interpret.result import Sensitivity
+from ..interpret.result import OTHER_TERMS, Sensitivity
 from .models import CONSTANT, Model, indices_of, leading
 from anovalit.plot.style import (
     BLUE,
@@ -78,10 +78,10 @@ def network(
     ax: Target = None,
 ) -> Axes:
     "The terms whose Sobol index passes `threshold`, among the `top` inputs that weigh most in them."
-    indices = indices_of(model, label)
+    indices = indices_of(model, label, scale="link")
     if not indices.variance > 0:
         return notice(ax, CONSTANT)
-    active = indices.terms[indices.terms["sobol"] > threshold]
+    active = indices.terms[indices.terms["sobol"] > threshold].drop(OTHER_TERMS, errors="ignore")
     if not len(active):
         return notice(ax, f"No term has more than {100 * threshold:.3g}% of the variance.")
     totals = active.explode("term").groupby("term", sort=False)["sobol"].sum().sort_values(ascending=False)
@@ -109,5 +109,8 @@ def network(
     panel.set_axis_off()
     hidden = f"; {len(left_out)} more inputs not shown" * bool(left_out)
     footing = "" if indices.independent else ", as if the inputs were independent"
-    caption(panel, f"Sobol indices above {100 * threshold:.3g}%{footing}{hidden}")
+    notes = [f"on the {indices.scale} scale"] * (indices.scale != "target")
+    notes += [f"the remainder has {indices.remainder:.1%}"] * bool(indices.remainder)
+    heading = f"Sobol indices above {100 * threshold:.3g}%{footing}{hidden}"
+    caption(panel, f"{heading}\n{'; '.join(notes)}".strip())
     return panel

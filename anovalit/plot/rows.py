@@ -11,12 +11,15 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator
+from scipy import special
 
 from ..arrays import Floats
 from ..inputs.columns import Column
 from ..interpret.attributions import REMAINDER, Attribution
-from .models import Model, encode_row, leading, term_labels, units
+from ..interpret.predictions import is_additive, scores
+from ..interpret.probabilities import of_classes
+from .models import Model, check_model, encode_row, input_names, leading, term_labels
+from .outputs import Output
 from .scales import LEVEL_LENGTH, describe
 from anovalit.plot.style import (
     BLUE,
@@ -26,34 +29,41 @@ from anovalit.plot.style import (
     ROW,
     Target,
     canvas,
+    caption,
     label_rows,
     literal,
+    number,
     shorten,
-    title,
 )
 
 # %% ../../nbs/api/plot/rows.ipynb #23fbbbc6
-def _draw(ax: Target, mean: float, steps: Floats, labels: list[str], top: int | None, name: str) -> Axes:
+def _texts(levels: Floats, steps: Floats, factors: bool) -> list[str]:
+    digits = 2 - int(np.floor(np.log10(np.ptp(levels) or np.abs(levels).max(initial=1))))
+    form = f",.{max(digits, 0)}f" if -7 < digits < 7 else ".4g"
+    if factors:
+        return [number(levels[0]), *(f"×{number(step, 3)}" for step in np.exp(steps)), number(levels[-1])]
+    texts = [f"{levels[0]:{form}}", *(f"{step:+{form}}" for step in steps), f"{levels[-1]:{form}}"]
+    return [text.replace("-", "−") for text in texts]
+
+
+def _draw(ax: Target, mean: float, steps: Floats, labels: list[str], top: int | None, output: Output) -> Axes:
     shown, rest = leading(np.argsort(-np.abs(steps), kind="stable"), top)
     labels = [labels[k] for k in shown] + [f"{len(rest):,} more"] * bool(len(rest))
     steps = np.r_[steps[shown], [steps[rest].sum()] * bool(len(rest))]
-    levels, rows = mean + np.r_[0, np.cumsum(steps)], np.arange(len(steps)) + 1
+    sums, rows = mean + np.r_[0, np.cumsum(steps)], np.arange(len(steps)) + 1
+    levels, span = output.shown(sums), np.ptp(sums) or max(1, abs(mean))
     panel = canvas(ax, 0.8 + ROW * (len(steps) + 2))
-    panel.barh(rows, steps, 0.65, levels[:-1], color=np.where(steps > 0, ORANGE, BLUE))
+    panel.barh(rows, np.diff(levels), 0.65, levels[:-1], color=np.where(steps > 0, ORANGE, BLUE))
     panel.vlines(levels, np.r_[0, rows], np.r_[rows, len(rows) + 1], color=GREY, linewidth=0.7, zorder=0)
     panel.plot(levels[[0, -1]], [0, len(rows) + 1], "o", color=INK, markersize=5)
-    span = np.ptp(levels) or max(1, abs(mean))
-    digits = 2 - int(np.floor(np.log10(span)))
-    form = f",.{max(digits, 0)}f" if -7 < digits < 7 else ".4g"
-    texts = [f"{mean:{form}}", *(f"{step:+{form}}" for step in steps), f"{levels[-1]:{form}}"]
-    for k, (text, end) in enumerate(zip(texts, [mean, *np.maximum(levels[1:], levels[:-1]), levels[-1]])):
-        panel.text(
-            end + 0.025 * span, k, text.replace("-", "−"), va="center", fontsize="small", in_layout=False
-        )
-    label_rows(panel, ["mean", *labels, "prediction"])
+    ends = output.shown(np.r_[mean, np.maximum(sums[1:], sums[:-1]), sums[-1]] + 0.025 * span)
+    for k, (text, end) in enumerate(zip(_texts(levels, steps, output.factors), ends)):
+        panel.text(end, k, text, va="center", fontsize="small", in_layout=False)
+    start = "mean" if is_additive(output.model.fit_, output.scale) and not output.factors else "baseline"
+    label_rows(panel, [start, *labels, "prediction"])
     panel.get_yticklabels()[-1].set_fontweight("bold")
-    panel.set(xlim=(levels.min() - 0.05 * span, levels.max() + 0.25 * span), xlabel=name)
-    panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    output.dress(panel.xaxis, sums.min() - 0.05 * span, sums.max() + 0.25 * span, times="")
+    panel.set_xlabel(literal(output.name, 60))
     return panel
 
 # %% ../../nbs/api/plot/rows.ipynb #8a4736ff
@@ -69,23 +79,30 @@ def waterfall(
     *,
     top: int | None = 12,
     label: Hashable | None = None,
+    scale: str = "target",
     ax: Target = None,
 ) -> Axes:
     "`explain` for a row that is already encoded."
     if by not in ("variables", "terms"):
         raise ValueError(f"by is 'variables' or 'terms', not {by!r}.")
-    parts, terms = Attribution.of(model.fit_, model.output_of(label), "target"), model.terms_
+    output = Output.of(model, label, scale)
+    (column, sign), fit = model.score_of(output.label), model.fit_
+    parts, terms = Attribution.of(fit, column, output.scale), model.terms_
     if by == "terms":
         steps = parts.contributions(values[None])[0]
         labels = term_labels(terms) + [REMAINDER] * (len(steps) - len(terms))
     else:
-        used = [j for j, *more in parts.centring.terms if not more]
-        steps, names = (
-            parts.shap_values(values[None])[0, used],
-            shorten(map(title, parts.expansion.names), 24),
-        )
+        used, names = [j for j, *more in parts.centring.terms if not more], input_names(model, 24)
+        steps = parts.shap_values(values[None])[0, used]
         labels = [f"{names[j]} = {_short_value(model.columns_[j], values[j])}" for j in used]
-    return _draw(ax, parts.intercept, steps, labels, top, literal(units(model, label), 60))
+    score = parts.intercept + steps.sum()
+    if output.factors and (cut := np.clip(score, *fit.limits) - score):
+        steps, labels = np.r_[steps, cut], [*labels, "(limit on predictions)"]
+    panel = _draw(ax, sign * parts.intercept, sign * steps, labels, top, output)
+    if hasattr(model, "predict_proba"):
+        chances = special.softmax(of_classes(scores(fit, values[None]).ravel()))
+        caption(panel, f"probability: {chances[model.classes_.tolist().index(output.label)]:.1%}")
+    return panel
 
 
 def explain(
@@ -95,7 +112,9 @@ def explain(
     *,
     top: int | None = 12,
     label: Hashable | None = None,
+    scale: str = "target",
     ax: Target = None,
 ) -> Axes:
     "The `top` largest steps from the mean to the prediction for `row`: a Series, a dict or a table's row."
-    return waterfall(model, encode_row(model, row), by, top=top, label=label, ax=ax)
+    check_model(model)
+    return waterfall(model, encode_row(model, row), by, top=top, label=label, scale=scale, ax=ax)

@@ -13,7 +13,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from ..interpret.result import Sensitivity
-from .models import CONSTANT, Model, indices_of, leading, term_labels
+from .models import CONSTANT, Model, indices_of, leading, named_terms
 from anovalit.plot.style import (
     BLUE,
     INK,
@@ -37,19 +37,21 @@ def importance(
     top: int | None = 20,
     level: float = 0.95,
     label: Hashable | None = None,
+    scale: str = "target",
     ax: Target = None,
 ) -> Axes:
     "Shares of the variance with their intervals. All but the `top` largest are summed in a last row."
     if by not in ("variables", "terms", "groups"):
         raise ValueError(f"by is 'variables', 'terms' or 'groups', not {by!r}.")
-    indices = indices_of(model, label, level)
+    indices = indices_of(model, label, level, scale)
     table, share = getattr(indices, by), "sobol" if by == "terms" else "shapley"
     if table is None:
         raise ValueError("There are no groups; plot the result of model.sensitivity(groups=...).")
     if not indices.variance > 0:
         return notice(ax, CONSTANT)
+    table = named_terms(indices) if by == "terms" else table.set_axis(shorten(map(title, table.index)))
     shown, rest = leading(table.sort_values(share, ascending=False, kind="stable"), top)
-    labels = term_labels(shown["term"]) if by == "terms" else shorten(map(title, shown.index))
+    labels = list(shown.index)
     labels += [f"{len(rest):,} more"] * bool(len(rest))
     panel = canvas(ax, 1.3 + ROW * len(labels))
     rows = np.arange(len(shown))
@@ -85,4 +87,5 @@ def importance(
 def _footing(indices: Sensitivity, of_terms: bool) -> str:
     missed = f"{indices.unexplained:.1%}" if indices.unexplained >= 0.001 else "under 0.1%"
     dependent = "as if the inputs were independent" if of_terms else "dependent inputs, as in the data"
-    return f"{'independent inputs' if indices.independent else dependent}; {missed} unexplained"
+    scale = f"{indices.scale} scale; " * (indices.scale != "target")
+    return f"{scale}{'independent inputs' if indices.independent else dependent}; {missed} unexplained"

@@ -6,9 +6,10 @@
 __all__ = ['STEPS', 'MOST_OPTIONS', 'THRESHOLDS', 'Pictures', 'explore']
 
 # %% ../../nbs/api/views/explorer.ipynb #d52693f6
+import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from contextlib import suppress
+from dataclasses import dataclass, field
 from html import escape
 from typing import Any
 
@@ -17,20 +18,23 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .. import plot
-from ..inputs.columns import Column
+from ..arrays import Floats
+from ..inputs.axes import Axis
+from ..interpret.grids import Grid
 from ..interpret.result import Sensitivity
 from anovalit.plot.models import (
     Model,
-    class_labels,
+    check_model,
     encode_row,
     positions,
     ranked_inputs,
     ranked_terms,
     term_labels,
 )
+from ..plot.outputs import Output, class_labels
 from ..plot.rows import waterfall
-from ..plot.scales import Scale, describe, typical
-from ..plot.style import drawn, title
+from ..plot.scales import describe, typical
+from ..plot.style import digits_for, drawn, literal, title
 from .live import live, stack
 
 # %% ../../nbs/api/views/explorer.ipynb #22582e9a
@@ -44,84 +48,132 @@ class Pictures:
     "What the explorer shows of a model."
 
     model: Model
+    _known: dict[tuple[Hashable, str], Sensitivity] = field(default_factory=dict)
 
-    @cached_property
-    def indices(self) -> Sensitivity:
-        "The model's indices, summed over its classes."
-        return self.model.sensitivity()
+    def indices(self, label: Hashable | None = None, scale: str = "target") -> Sensitivity:
+        "The model's indices for one class, or summed over all."
+        if (label, scale) not in self._known:
+            self._known[label, scale] = self.model.sensitivity(label=label, scale=scale)
+        return self._known[label, scale]
 
-    def inputs(self) -> Figure:
+    def _headed(self, figure: Figure, label: Hashable | None) -> Figure:
+        if label is not None:
+            figure.suptitle(literal(Output.of(self.model, label).name, 60), fontsize="medium")
+        return figure
+
+    def inputs(self, label: Hashable | None = None) -> Figure:
         "The importance of the inputs."
-        return drawn(plot.importance, self.indices)
+        return self._headed(drawn(plot.importance, self.indices(label)), label)
 
     def term(self, term: tuple[Hashable, ...], label: Hashable | None = None) -> Figure:
         "The curve, surface or slices of a term."
         return drawn(plot.effects if len(term) == 1 else plot.interaction, self.model, term, label=label)
 
-    def active(self, threshold: float) -> Figure:
+    def active(self, threshold: float, label: Hashable | None = None) -> Figure:
         "The network of the terms that pass a threshold."
-        return drawn(plot.network, self.indices, threshold=threshold)
+        return self._headed(drawn(plot.network, self.indices(label, "link"), threshold=threshold), label)
 
     def row(self, values: Sequence[float], label: Hashable | None = None) -> Figure:
         "The waterfall of the row with these encoded values."
         return drawn(waterfall, self.model, np.array(values, float), top=10, label=label)
 
 # %% ../../nbs/api/views/explorer.ipynb #011d5b01
-def _control(column: Column, start: float) -> Any:
-    if column.kind == "category":
-        values = column.marginal.points[np.argsort(-column.marginal.masses)[:MOST_OPTIONS]]
-    else:
-        values = column.marginal.points[
-            np.searchsorted(column.marginal.points[:-1], Scale.of(column, STEPS).values)
-        ]
-    values = np.unique(np.r_[values, start, [np.nan] * bool(column.marginal.missing)])
-    # The values travel as text: NaN equals nothing, so a control could not find it among its options.
-    options = [(describe(column, value), repr(value)) for value in values.tolist()]
-    kind = ipywidgets.Dropdown if column.kind == "category" else ipywidgets.SelectionSlider
-    return kind(options=options, value=repr(start), layout={"width": "290px"})
+def _options(axis: Axis, values: Floats) -> list[tuple[str, str]]:
+    "The values travel as text: NaN equals nothing, so a control could not find it among its options."
+    digits = digits_for(values)
+    return [(describe(axis.column, value, digits), repr(value)) for value in values.tolist()]
+
+
+def _menu(axis: Axis, start: float) -> Any:
+    grid = Grid.of(axis, STEPS)
+    values = grid.points[np.sort(np.argsort(-grid.shares, kind="stable")[:MOST_OPTIONS])]
+    options = _options(axis, np.r_[values, [start] * (repr(start) not in map(repr, values.tolist()))])
+    return ipywidgets.Dropdown(options=options, value=repr(start), layout={"width": "270px"})
+
+
+def _typed(axis: Axis, text: str) -> float:
+    "The encoded value of a text. It raises `ValueError` if the model would refuse it."
+    number = re.sub(r",(?=\d{3}(\D|$))", "", text.replace("−", "-"))  # as `describe` writes it
+    value = axis.column.encode([None if text.strip() == "missing" else number])
+    if np.isinf(value[0]):
+        raise ValueError("The value is infinite.")
+    axis.nodes(value)
+    return float(value[0])
+
+
+def _slider(axis: Axis, start: float) -> tuple[Any, Any]:
+    "A slider, and the box that shows and sets its value."
+    stops = Grid.of(axis, STEPS).points
+    options = _options(axis, np.unique(np.r_[stops, start]))
+    slider = ipywidgets.SelectionSlider(
+        options=options, value=repr(start), readout=False, layout={"width": "170px"}
+    )
+    box = ipywidgets.Text(slider.label, continuous_update=False, layout={"width": "96px"})
+
+    def show(_: object) -> None:
+        box.value = slider.label
+
+    def take(_: object) -> None:
+        if box.value != slider.label:
+            with suppress(ValueError):
+                value = _typed(axis, box.value)
+                slider.options, slider.value = _options(axis, np.unique(np.r_[stops, value])), repr(value)
+            show(None)
+
+    slider.observe(show, "label")
+    box.observe(take, "value")
+    return slider, box
 
 
 def _row_page(pictures: Pictures, start: Sequence[float], classes: dict[str, Any]) -> ipywidgets.Box:
     model = pictures.model
-    columns, used = model.columns_, {name for term in model.terms_ for name in term}
-    order = positions(model, [name for name in ranked_inputs(pictures.indices) if name in used])
-    controls = {str(j): _control(columns[j], start[j]) for j in order}
+    axes, used = model.fit_.axes, {name for term in model.terms_ for name in term}
+    order = positions(model, [name for name in ranked_inputs(pictures.indices()) if name in used])
+    rows = {
+        j: _slider(axes[j], start[j]) if axes[j].column.ordered else [_menu(axes[j], start[j])] for j in order
+    }
 
     def draw(label: Hashable | None = None, **moved: str) -> Figure:
         return pictures.row([float(moved.get(str(j), value)) for j, value in enumerate(start)], label)
 
     named = [
-        ipywidgets.VBox([ipywidgets.HTML(escape(title(columns[j].name))), control], layout={"flex": "none"})
-        for j, control in zip(order, controls.values())
+        ipywidgets.VBox(
+            [ipywidgets.HTML(escape(title(axes[j].column.name))), ipywidgets.HBox(row)],
+            layout={"flex": "none"},
+        )
+        for j, row in rows.items()
     ]
-    side = ipywidgets.VBox(named, layout={"max_height": "460px", "width": "320px", "overflow": "hidden auto"})
-    return ipywidgets.Box([side, live(draw, controls | classes)], layout={"flex_flow": "row wrap"})
+    layout = {"max_height": "400px", "width": "300px", "flex": "none", "overflow": "hidden auto"}
+    picture = live(draw, {str(j): row[0] for j, row in rows.items()} | classes)
+    picture.layout.flex, picture.layout.min_width = "1 1 320px", "0"
+    return ipywidgets.Box([ipywidgets.VBox(named, layout=layout), picture], layout={"flex_flow": "row wrap"})
 
 # %% ../../nbs/api/views/explorer.ipynb #9002d8bb
 def explore(model: Model, row: Any = None) -> ipywidgets.VBox:
     "A widget to browse the terms, move the activity threshold, and vary `row`, by default a typical one."
+    check_model(model)
     pictures = Pictures(model)
-    verdict = ipywidgets.HTML(escape(pictures.indices.description))
-    if not pictures.indices.variance > 0:
+    verdict = ipywidgets.HTML(escape(pictures.indices().description))
+    if not pictures.indices().variance > 0:
         return ipywidgets.VBox([verdict])
     start = [typical(column) for column in model.columns_] if row is None else encode_row(model, row).tolist()
     classes = {}
-    if (labels := class_labels(model)) != [None]:
+    if len(labels := class_labels(model)) > 1:
         classes["label"] = ipywidgets.Dropdown(
             options=[(str(each), each) for each in labels], description="class"
         )
-    table = ranked_terms(pictures.indices).iloc[:MOST_OPTIONS]
+    table = ranked_terms(pictures.indices(scale="link")).iloc[:MOST_OPTIONS]
     terms = [
-        (f"{name} (Sobol index {share:.1%})", term)
+        (name + f" (Sobol index {share:.1%})" * (not classes), term)
         for name, term, share in zip(term_labels(table["term"]), table["term"], table["sobol"])
     ]
     term = {"term": ipywidgets.Dropdown(options=terms, description="term", layout={"width": "420px"})}
     steps = [(f"{100 * value:g}%", value) for value in THRESHOLDS]
     threshold = {"threshold": ipywidgets.SelectionSlider(options=steps, value=0.005, description="threshold")}
     pages = {
-        "Inputs": ipywidgets.VBox([verdict, live(pictures.inputs, {})]),
+        "Inputs": ipywidgets.VBox([verdict, live(pictures.inputs, classes)]),
         "Terms": stack(term, live(pictures.term, term | classes)),
-        "Active set": stack(threshold, live(pictures.active, threshold)),
+        "Active set": stack(threshold, live(pictures.active, threshold | classes)),
         "One row": _row_page(pictures, start, classes),
     }
     return ipywidgets.VBox([*classes.values(), ipywidgets.Tab(list(pages.values()), titles=list(pages))])
