@@ -1,5 +1,6 @@
 """Effects, plots, the explorer and the report on data that are hard to show."""
 
+import pickle
 import re
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import anovalit as al
+from anovalit.inputs.axes import Axis
 
 QUICK = {"basis": "legendre", "order": 2, "bandwidths": (5, 3), "smoothness": 1, "alpha": 0.01}
 
@@ -248,3 +250,35 @@ def test_a_wrapped_model_is_refused_with_what_to_pass(view, tmp_path):
     for advice, wrapper in wrappers.items():
         with pytest.raises(TypeError, match=advice):
             call(wrapper.fit(X, X[:, 0]), *arguments)
+
+
+@pytest.mark.parametrize("declared", [None, {"account": stats.uniform(1e8, 9e8)}], ids=["learnt", "declared"])
+def test_no_summary_table_or_report_holds_a_rare_value(declared, tmp_path):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"account": rng.integers(10**8, 10**9, 300), "dose": rng.random(300)})
+    X["name"] = [f"person {k}" for k in range(100)] * 3
+    model = al.ANOVARegressor(distributions=declared).fit(
+        X, X.account / 1e9 * X.dose + rng.normal(0, 0.01, 300)
+    )
+    assert ("account", "dose") in model.terms_
+    html = written(model, tmp_path)
+    text, stored = html + "".join(figures(html)), pickle.dumps(model) + pickle.dumps(model.effect("account"))
+    assert "person" not in text and b"person" not in stored
+    for value in X.account:
+        assert (
+            np.float64(value).tobytes() not in stored and f"{value}" not in text and f"{value:,}" not in text
+        )
+    shares = model.summary_.cells[model.summary_.cells > 0]
+    assert len(set(shares[shares < 4.5 / 300])) == 1
+
+
+def test_the_summary_follows_the_model_and_a_prediction_reads_only_its_inputs(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(1500, 300))
+    terms = [*range(8), (0, 1), (2, 3)]
+    model = al.ANOVARegressor(basis="hermite", terms=terms, bandwidths=(11, 4), smoothness=1, alpha=0.1)
+    model.fit(X, X[:, :8].sum(axis=1) + X[:, 0] * X[:, 1])
+    assert model.expansion_.layout.size == 99 and len(pickle.dumps(model.summary_)) < 50_000
+    read, nodes = set(), Axis.nodes
+    monkeypatch.setattr(Axis, "nodes", lambda axis, values: read.add(axis.column.name) or nodes(axis, values))
+    model.predict(X[:1]), model.shap_values(X[:1]), model.contributions(X[:1])
+    assert read == set(range(8))

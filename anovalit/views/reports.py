@@ -18,7 +18,9 @@ from sklearn.base import is_classifier
 
 from .. import plot
 from ..atomic import FilePath, replacing
-from ..inputs.columns import Column
+from ..inputs.axes import Axis
+from ..inputs.privacy import MANY_VALUES
+from ..interpret.grids import extent
 from ..interpret.result import Sensitivity
 from anovalit.plot.models import (
     Model,
@@ -66,8 +68,8 @@ def _levels(output: Output, name: Hashable) -> pd.DataFrame:
     )
 
 
-def _input(column: Column) -> dict[str, str]:
-    points = column.marginal.points
+def _input(axis: Axis) -> dict[str, str]:
+    column, points = axis.column, axis.column.marginal.points
     if column.distribution is not None:
         low, high = column.distribution.interval(0.95)
         values = f"declared; 95% from {describe(column, low)} to {describe(column, high)}"
@@ -78,7 +80,9 @@ def _input(column: Column) -> dict[str, str]:
     elif column.kind == "category":
         values = f"{len(points):,} levels" + ", the rare ones pooled" * column.pooled
     else:
-        values = " to ".join(describe(column, end) for end in column.bounds)
+        values = "about " * (len(points) > MANY_VALUES) + " to ".join(
+            describe(column, end) for end in extent(axis)
+        )
     return {
         "Input": title(column.name),
         "Kind": column.kind,
@@ -211,7 +215,7 @@ def _sections(output: Output, indices: Sensitivity, level: float) -> Iterator[Se
             yield from _surfaces(Output.of(model, label), terms, MOST_SURFACES, suffix)
         yield _terms(terms)
     text = "What the model was fitted on. Beyond these ranges it has no evidence."
-    yield Section("The inputs", text, table=pd.DataFrame(map(_input, model.columns_)))
+    yield Section("The inputs", text, table=pd.DataFrame(map(_input, model.fit_.axes)))
 
 
 def _drivers(output: Output, indices: Sensitivity) -> list[str]:
