@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['MAIN_FUNCTIONS', 'MAIN_SHARE', 'TERM_BONUS', 'NEGLIGIBLE', 'STRONG', 'PARTNERS', 'PLACES', 'PLACES_PER_INPUT',
-           'ENOUGH', 'ENOUGH_PER_INPUT', 'MOST_PLACES', 'ROWS_PER_FUNCTION', 'DRAWS', 'SPANNED', 'SWAPS', 'substitute',
-           'covariances']
+           'ENOUGH', 'ENOUGH_PER_INPUT', 'MOST_PLACES', 'ROWS_PER_FUNCTION', 'DRAWS', 'SPANNED', 'SWAPS', 'SWAP_ROWS',
+           'substitute', 'covariances']
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #45694f28
 from collections.abc import Callable
@@ -20,7 +20,7 @@ from ..arrays import Floats, Ints
 from ..bases.centred import Centred
 from ..expansion import Expansion
 from ..inputs.repeats import effective_rows, observations
-from .controls import Control, factor
+from .controls import Control
 from .dependence import Dependence
 from .effects import centring_of, with_draws
 from .joint import Covariances
@@ -134,7 +134,7 @@ def _of_link(fit: Fit, values: Floats, places: int) -> tuple[list[Term], list[Fl
     for term in [*control.interactions(places + 1), *zip(control.rules)]:
         if len(more := closure([*terms, term])) <= places:
             terms = more
-    factors = {j: factor(fit, centring, j, values[:, j], *columns) for j, *more in terms if not more}
+    factors = {j: control.factor(j, values[:, j])[:, None] for j, *more in terms if not more}
     return terms, [np.prod([factors[j] - factors[j].mean() for j in term], axis=0) for term in terms]
 
 
@@ -164,14 +164,20 @@ def _functions(
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #c4ca4799
 SPANNED = 0.002  # a dictionary that misses a smaller share is taken to span the model
-SWAPS = 50_000  # rows in all, over the inputs
+SWAPS = 500_000  # rows in all, per unit of the missed share, since an error in τ counts in proportion to it
+SWAP_ROWS = 128, 2048  # for one input
 
 
 def _unspanned(
-    model: Callable[[Floats], Floats], inputs: list[int], values: Floats, errors: Floats, shares: Floats
+    model: Callable[[Floats], Floats],
+    inputs: list[int],
+    values: Floats,
+    errors: Floats,
+    shares: Floats,
+    rows: int,
 ) -> Floats:
     "The (inputs, outputs) shares τ. `errors` are the residuals times the roots of the rows' `shares`."
-    rows, found = SWAPS // len(inputs), np.zeros((values.shape[1], errors.shape[1]))
+    found = np.zeros((values.shape[1], errors.shape[1]))
     values, errors, roots = np.array(values[:rows], order="F"), errors[:rows], np.sqrt(shares[:rows, None])
     before = model(values)
     for j in inputs:
@@ -208,7 +214,8 @@ def covariances(
             np.sum(errors**2, axis=0) / np.where(variances, variances, 1) / max(1 - len(gram) / rows, 0.5)
         )
         if missed.max() > SPANNED and inputs and len(gram):
-            parts = _unspanned(model, inputs, values, errors, shares)
+            swapped = int(np.clip(SWAPS * missed.mean() / len(inputs), *SWAP_ROWS))
+            parts = _unspanned(model, inputs, values, errors, shares, swapped)
             own = 1 - dependence.strengths.max(axis=1, keepdims=True).clip(max=1) ** 2
             unspanned = np.minimum(missed, 1) * np.array([own * parts, proportions(parts)])
         rounded: dict[str, Any] = {

@@ -30,7 +30,8 @@ def from_draws(figures: Floats, level: float) -> Floats:
     values, draws = figures[..., 0], figures[..., 1:]
     if not draws.shape[-1]:
         return values[None]
-    _, low, high = from_errors(values, draws.std(axis=-1), level)
+    unit = np.abs(draws).max(initial=0) or 1  # the square of a variance may overflow
+    _, low, high = from_errors(values, unit * (draws / unit).std(axis=-1), level)
     first, last = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=-1)
     return np.array([values, np.minimum(low, first), np.maximum(high, last)])
 

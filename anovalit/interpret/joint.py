@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['JITTER', 'NEW_DIRECTION', 'EXACT_PLAYERS', 'ORDERS', 'ERROR_ORDERS', 'PSEUDO_ROWS', 'Covariances', 'Game',
-           'covering_orders', 'joint_error', 'joint_indices']
+           'covering_orders', 'joint_chance', 'joint_error', 'joint_indices']
 
 # %% ../../nbs/api/interpret/joint.ipynb #8ff36c9e
 from dataclasses import dataclass
@@ -201,6 +201,13 @@ def _with_unspanned(covariances: Covariances, owners: Ints, label: int | None, f
     parts = covariances.unspanned[:, :, outputs] @ (variances / variances.sum())
     added[1:] = np.minimum([np.bincount(owners, part) for part in parts], missed := parts[1].sum())
     return np.asarray((1 - missed) * figures + added[..., None])
+
+
+def joint_chance(covariances: Covariances, label: int | None) -> float:
+    "The variance that a useless function would gain on the rows: the posterior variance of a free coordinate."
+    z = covariances.output(label)
+    spreads = np.sum((z[..., 1:] - z[..., :1]) ** 2, axis=(1, 2)) / max(z.shape[2] - 1, 1)
+    return float(np.quantile(np.r_[0, spreads], 0.9) * covariances.variances.sum())  # the prior holds others
 
 
 def joint_error(covariances: Covariances, label: int | None) -> float:

@@ -15,9 +15,10 @@ from scipy import special
 from ..arrays import Floats
 from ..deferred import resolve
 from ..inputs.axes import Axis, axes_nodes
-from ..inputs.columns import UNSEEN, Column
+from ..inputs.columns import Column
 from .effects import centring_of, half_width, per_fit
 from .predictions import predictions, scores, to_target
+from .quadrature import unknown
 from .sobol import score_variances
 from ..learning.result import Fit
 
@@ -57,11 +58,8 @@ def _spread(column: Column) -> float:
 def _unknown(fit: Fit, values: Floats, excess: Floats, level: float) -> Floats:
     "Each score's margin for unknown effects. `excess` is how far the `values` lie beyond their ranges."
     columns = [axis.column for axis in fit.axes]
-    gaps = np.isnan(values) & [not column.marginal.missing for column in columns]
-    halves, unseen = (
-        half_width(1.0 * gaps, level),
-        (values == UNSEEN) & [not column.ordered for column in columns],
-    )
+    new, gaps = unknown(columns, values), np.isnan(values)
+    halves, unseen = half_width(1.0 * (new & gaps), level), new & ~gaps
     for j in np.flatnonzero(excess.any(axis=0)):
         halves[:, j] += half_width(np.minimum(np.abs(excess[:, j]) / _spread(columns[j]), 1), level)
     for j in np.flatnonzero(unseen.any(axis=0)):
@@ -78,8 +76,8 @@ def prediction_intervals(
     score, edge, width = scores(fit, values, n_jobs), np.clip(values, low, high), high - low
     offset, sides = np.broadcast_to(offset, score.shape), np.array([-1, 1])
     excess = np.clip(np.where(np.isnan(values), 0, values - edge), -FARTHEST * width, FARTHEST * width)
-    means, unknown = to_target(fit, score, offset), np.outer(_unknown(fit, values, excess, level), sides)
-    moved = fit.link.inverse((np.clip(score, *fit.limits) + offset)[:, None] + unknown) - means[:, None]
+    means, unsure = to_target(fit, score, offset), np.outer(_unknown(fit, values, excess, level), sides)
+    moved = fit.link.inverse((np.clip(score, *fit.limits) + offset)[:, None] + unsure) - means[:, None]
     margins = np.hypot(fit.noise.margins(nodes, means, level), moved)
     if len(rows := np.flatnonzero(excess.any(axis=1))):
         stretch = np.maximum(np.abs(excess[rows] / width).max(axis=1), 1)

@@ -44,8 +44,8 @@ def scores(fit: Fit, values: Floats, n_jobs: int | None = None) -> Floats:
     listed = _expansion(fit, values, n_jobs)
     if fit.remainder is None:
         return listed
-    rest = fit.remainder(values, n_jobs)
-    rows = np.any([unknown(fit.axes[j].column, values[:, j]) for j in fit.remainder.inputs], axis=0)
+    rest, inputs = fit.remainder(values, n_jobs), fit.remainder.inputs
+    rows = unknown([fit.axes[j].column for j in inputs], values[:, inputs]).any(axis=1)
     if rows.any() and (centred := centring_of(fit).remainder):
         rest[rows] = centred(values[rows], n_jobs)
     return np.asarray(listed + rest.reshape(listed.shape))

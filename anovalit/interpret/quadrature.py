@@ -6,7 +6,7 @@
 __all__ = ['FAR_TAIL', 'Rule', 'unknown', 'redrawn']
 
 # %% ../../nbs/api/interpret/quadrature.ipynb #dacc1707
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -47,10 +47,10 @@ class Rule:
         return np.searchsorted(np.cumsum(self.masses)[:-1], shares)
 
 
-def unknown(column: Column, values: Floats) -> Array:
-    "A mask of the encoded values that the distribution lacks: a new level, or a gap where there was none."
-    gaps = np.isnan(values) & (not column.marginal.missing)
-    return np.asarray(gaps if column.ordered else gaps | (values == UNSEEN))
+def unknown(columns: Sequence[Column], values: Floats) -> Array:
+    "A mask of the (rows, columns) encoded values that are a new level, or a gap where there was none."
+    gaps = np.isnan(values) & [not column.marginal.missing for column in columns]
+    return np.asarray(gaps | ((values == UNSEEN) & [not column.ordered for column in columns]))
 
 # %% ../../nbs/api/interpret/quadrature.ipynb #ee918e3b
 def redrawn(rules: Mapping[int, Rule], draws: int) -> Iterator[Floats]:

@@ -49,7 +49,7 @@ class CentredRemainder:
         rho = self.remainder.factors(j, values)
         rho -= self._means[j]
         rho *= 1 / np.maximum(self._means[j], SMALLEST_MEAN)
-        rho[unknown(self.columns[j], values)] = 0
+        rho[unknown([self.columns[j]], values[:, None])[:, 0]] = 0
         return rho
 
     def holds(self, term: Term) -> bool:

@@ -17,7 +17,7 @@ import pandas as pd
 from ..arrays import Floats, Ints
 from .effects import Centring, centring_of, check_level, check_scale, per_fit
 from .intervals import Hidden, Precision, from_draws, from_errors, with_selection_error
-from .joint import joint_error, joint_indices
+from .joint import joint_chance, joint_error, joint_indices
 from .predictions import is_additive
 from .reach import check_declared, other_marginal
 from .result import OTHER_TERMS, Sensitivity
@@ -206,7 +206,10 @@ def sensitivity(
     whole = np.where(found.whole, found.whole, 1)
     fitted = {*fit.expansion.layout.terms[1:], *zip(fit.remainder.inputs if fit.remainder else ())}
     ranks = ranking(found.terms, found.parts / whole, sorted(fitted), len(names))
-    hidden = Hidden.of(fit, of_score, precision.mean_variance, rows, level)
+    # Away from the rows a remainder is little known, and so is its mean for independent inputs.
+    on_rows = fit.remainder is not None and not independent
+    chance = joint_chance(summary.joint, label) if on_rows else precision.mean_variance
+    hidden = Hidden.of(fit, of_score, chance, rows, level)
 
     def players(teams: Teams, labels: Sequence[Hashable], title: str) -> pd.DataFrame:
         owners, error = np.array(teams), precision.relative_error

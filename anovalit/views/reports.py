@@ -187,16 +187,20 @@ def _terms(terms: Sensitivity) -> Section:
     )
 
 # %% ../../nbs/api/views/reports.ipynb #89c9c4b8
+def _spread(output: Output, name: Hashable) -> float:
+    table = output.model.effect([name], None, output.label, output.scale)
+    return float(np.cov(table["effect"], aweights=table["share"], ddof=0))
+
+
 def _of_classes(model: Model, indices: Sensitivity, level: float) -> Iterator[Section]:
+    labels, names = class_labels(model), _shown_inputs(model, indices)
     if hasattr(model, "predict_proba"):
-        yield _effects(Output.of(model, None, main=True), _shown_inputs(model, indices), level, MOST_EFFECTS)
-    labels = class_labels(model)
+        yield _effects(Output.of(model, None, main=True), names, level, MOST_EFFECTS)
     for label in labels[:MOST_CLASSES]:
-        own, suffix = model.sensitivity(label=label, independent=True), f": class {isolated(label)}"
-        yield _effects(
-            Output.of(model, label, main=True), _shown_inputs(model, own), level, CLASS_EFFECTS, suffix
-        )
-        yield from _surfaces(Output.of(model, label), own, CLASS_SURFACES, suffix)
+        output, suffix = Output.of(model, label, main=True), f": class {isolated(label)}"
+        own = sorted(names[:MOST_EFFECTS], key=partial(_spread, output), reverse=True)
+        yield _effects(output, own, level, CLASS_EFFECTS, suffix)
+        yield from _surfaces(Output.of(model, label), indices, CLASS_SURFACES, suffix)
     if len(labels) > MOST_CLASSES:
         text = f"{len(labels) - MOST_CLASSES} more classes have no section; label= reports on any one."
         yield Section("Other classes", text)
