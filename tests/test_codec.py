@@ -17,8 +17,8 @@ from scipy import stats
 from anovalit.bases.base import Basis
 from anovalit.bases.registry import available_bases, get_basis
 from anovalit.storage import archive
-from anovalit.storage.archive import ModelFileError, read_archive, write_archive
-from anovalit.storage.codec import decode, encode
+from anovalit.storage.archive import FORMAT, ModelFileError, read_archive, write_archive
+from anovalit.storage.codec import Decoder, Encoder
 
 QUICK = settings(max_examples=60, deadline=None, derandomize=True, database=None)
 
@@ -29,8 +29,10 @@ def path(tmp_path_factory):
 
 
 def round_trip(value, path):
-    write_archive(path, *encode(value, {}))
-    return decode(*read_archive(path), {})[0]
+    encoder = Encoder()
+    write_archive(path, [encoder(value), encoder.objects], encoder.buffers)
+    _, (node, objects), buffers = read_archive(path)
+    return Decoder(objects, buffers)(node)
 
 
 keys = st.none() | st.booleans() | st.integers() | st.text() | st.binary() | st.dates() | st.times()
@@ -85,6 +87,14 @@ def test_labels(path, value):
     assert repr(round_trip(value, path)) == repr(value)
 
 
+@pytest.mark.parametrize("exponent", [-1000, 0, 1000])
+def test_doubles_that_fit_single_precision_take_half_the_bytes_at_any_scale(path, exponent):
+    rounded = np.ldexp(np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32).astype(float), exponent)
+    for array, size in (rounded, 4), (np.nextafter(rounded, 0), 8):
+        assert round_trip([array, array.copy()], path)[1].tobytes() == array.tobytes()
+        assert list(map(len, read_archive(path)[2])) == [15 * size]
+
+
 def test_a_random_state_continues(path):
     generator = np.random.RandomState(3)
     assert round_trip(generator, path).rand() == generator.rand()
@@ -113,7 +123,8 @@ def test_finite_and_unfrozen_distributions(path):
 def test_every_installed_basis_keeps_its_name(path):
     bases = [get_basis(name) for name in available_bases()]
     assert repr(round_trip(bases, path)) == repr(bases)
-    names = [node[1] for node in encode(bases, {})[0]["objects"] if node[0] == "basis"]
+    encoder = Encoder()
+    names = [encoder.objects[node["object"]][1] for node in encoder(bases)]
     assert [repr(get_basis(name)) for name in names] == list(map(repr, bases))
 
 
@@ -127,7 +138,7 @@ class Unregistered(Basis):
 
 def test_what_cannot_be_loaded_is_not_saved():
     with pytest.raises(TypeError, match="Unregistered cannot be saved.*entry point"):
-        encode(Unregistered(), {})
+        Encoder()(Unregistered())
 
 
 @pytest.mark.parametrize(
@@ -136,13 +147,15 @@ def test_what_cannot_be_loaded_is_not_saved():
         ["array", [1], "|O", False, 0],
         ["array", [10**12], "<f8", False, 0],
         ["distribution", "test", [], {"dict": []}],
+        ["single", [10**12], 0, False, 0],
+        ["with_missing", 1],
         ["record", "pathlib.Path", {}],
         ["items", [1], [{"object": 0}]],
     ],
 )
 def test_a_document_reaches_only_known_types_and_its_own_bytes(node):
     with pytest.raises(ModelFileError, match="damaged"), archive.reporting_damage("file"):
-        decode({"root": None, "objects": [node]}, [bytes(8)], {})
+        Decoder([node], [bytes(8)])
 
 
 @pytest.fixture
@@ -163,7 +176,7 @@ def test_no_changed_byte_changes_the_contents(path, whole):
     for position in range(len(whole)):
         path.write_bytes(whole[:position] + bytes([whole[position] ^ 0x41]) + whole[position + 1 :])
         try:
-            assert read_archive(path) == ({"a": 1}, [b"0123456789"])
+            assert read_archive(path) == (FORMAT, {"a": 1}, [b"0123456789"])
         except ModelFileError:
             refused += 1
     assert refused > len(whole) / 2
@@ -186,11 +199,11 @@ def test_newer_compressed_and_oversized_files(path, whole, monkeypatch):
         write_archive(path, {"a": 2}, [bytes(100)])
     assert path.read_bytes() == whole
     for compression, message in (
-        (zipfile.ZIP_STORED, "newer.*format 2"),
+        (zipfile.ZIP_STORED, f"newer.*format {FORMAT + 1}"),
         (zipfile.ZIP_DEFLATED, "compression"),
     ):
         with zipfile.ZipFile(path, "w", compression) as other:
-            other.writestr("anovalit.json", '{"format": 2}')
+            other.writestr("anovalit.json", f'{{"format": {FORMAT + 1}}}')
         with pytest.raises(ModelFileError, match=message):
             read_archive(path)
 
@@ -211,4 +224,4 @@ def test_a_save_follows_links_and_keeps_permissions(tmp_path):
     target.touch(0o600)
     link.symlink_to(target)
     write_archive(link, 1, [])
-    assert link.is_symlink() and read_archive(target) == (1, []) and target.stat().st_mode & 0o777 == 0o600
+    assert link.is_symlink() and read_archive(target) == (FORMAT, 1, []) and target.stat().st_mode & 0o777 == 0o600

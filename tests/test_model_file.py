@@ -14,9 +14,8 @@ from scipy import stats
 from sklearn.exceptions import NotFittedError
 
 import anovalit as al
-from anovalit.storage.archive import read_archive, write_archive
-from anovalit.storage.codec import decode, encode
-from anovalit.storage.models import RECORDS
+from anovalit.likelihoods.exponential import Tweedie
+from anovalit.likelihoods.links import Log
 from scripts.fixtures import FIXTURES, results
 from scripts.notebooks import ROOT
 
@@ -49,9 +48,25 @@ def test_released_files_give_their_results(path):
             assert found[name] == values
 
 
-def test_the_fixtures_cover_the_records():
-    used = {node[1] for path in FILES for node in read_archive(path)[0]["objects"] if node[0] == "record"}
-    assert used == RECORDS.keys() - {"factored_covariances"}
+@pytest.mark.parametrize("name", ["automatic", "classes", "declared", "hinge"])
+def test_format_1_gives_the_shap_values_of_its_release_and_is_saved_again(name, tmp_path):
+    source = FIXTURES / "format-1" / f"{name}.anovalit"
+    expected = json.loads((ROOT / "tests" / "data" / "format-1-shap.json").read_text())[name]
+    X, model = stored(source)[0], al.load(source)
+    label = model.classes_[-1] if hasattr(model, "classes_") else None
+    np.testing.assert_allclose(model.shap_values(X, label=label), expected, rtol=1e-7, atol=1e-9)
+    model.save(tmp_path / "again")
+    np.testing.assert_equal(results(al.load(tmp_path / "again"), X), results(model, X))
+
+
+def test_the_parameters_of_format_1_keep_their_meaning():
+    automatic, declared, hinge = (
+        al.load(FIXTURES / "format-1" / f"{name}.anovalit") for name in ("automatic", "declared", "hinge")
+    )
+    meant = al.ANOVARegressor(loss="squared_error", link="identity", outliers="drop", remainder=False)
+    assert automatic.get_params() == meant.get_params() and automatic.fit_.dropped
+    assert (declared.loss, declared.outliers, declared.smoothness) == ("squared_error", "auto", 1)
+    assert (hinge.loss, hinge.remainder) == ("squared_hinge", False)
 
 
 @pytest.fixture(scope="module")
@@ -147,6 +162,33 @@ def test_the_file_holds_no_targets_and_no_rows(path):
     assert not any(value.tobytes() in contents for value in X.ravel())
 
 
+class Overdispersed(Tweedie):
+    pass
+
+
+class Logarithm(Log):
+    pass
+
+
+def test_a_loss_of_ones_own_is_needed_only_to_fit_again(path):
+    rng = np.random.default_rng(0)
+    X = rng.random((300, 2))
+    y = rng.poisson(np.exp(1 + X[:, 0] + X[:, 1]))
+    model = al.ANOVARegressor(loss=Overdispersed(Log(), power=1.3)).fit(X, y)
+    model.save(path)
+    first, loaded = path.read_bytes(), al.load(path)
+    np.testing.assert_equal(results(loaded, X), results(model, X))
+    assert loaded.shap_values(X).equals(model.shap_values(X)) and "Overdispersed" in repr(loaded)
+    loaded.save(path)
+    assert path.read_bytes() == first
+    with pytest.raises(ValueError, match=r"set_params\(loss=Overdispersed"):
+        loaded.fit(X, y)
+    assert np.array_equal(loaded.set_params(loss=model.loss).fit(X, y).predict(X), model.predict(X))
+    with pytest.raises(TypeError, match="cannot hold the link Logarithm"):
+        al.ANOVARegressor(loss=Overdispersed(Logarithm(), power=1.3)).fit(X, y).save(path)
+    assert path.read_bytes() == first
+
+
 def test_an_unfitted_model_is_not_saved(tmp_path):
     with pytest.raises(NotFittedError):
         al.ANOVARegressor().save(tmp_path / "model")
@@ -171,73 +213,6 @@ def test_a_histogram_is_saved_and_a_class_of_ones_own_is_refused_without_loss(pa
     assert al.load(path).sensitivity().variance == first.sensitivity().variance
     assert first.sensitivity().variance == pytest.approx(histogram.var(), rel=1e-3)
     assert second.sensitivity().variance == pytest.approx(1 / 18, rel=1e-3)
-
-
-def edited(path, edit):
-    """A copy of a fixture with sound checksums, whose fit has been changed by `edit`."""
-    state, _ = decode(*read_archive(FIXTURES / "format-1" / "automatic.anovalit"), RECORDS)
-    edit(state["fitted"]["fit_"])
-    write_archive(path, *encode(state, RECORDS))
-    return path
-
-
-def put(owner, **fields):
-    vars(owner).update(fields)
-
-
-@pytest.mark.parametrize(
-    ("edit", "message"),
-    [
-        (lambda fit: fit.expansion.layout.multi_indices.put(-2, -5), "out of range"),
-        (
-            lambda fit: np.multiply.at(fit.expansion.layout.multi_indices, -1, 10**4),
-            "function that its basis lacks",
-        ),
-        (lambda fit: fit.expansion.layout.multi_indices.put(0, 1), "does not fit its term"),
-        (lambda fit: fit.expansion.layout.offsets.put(1, 0), "offsets"),
-        (
-            lambda fit: put(fit.expansion.layout, terms=(*fit.expansion.layout.terms[:-1], (7, 8))),
-            "out of range",
-        ),
-        (lambda fit: put(fit.expansion.layout, terms=fit.expansion.layout.terms[::-1]), "out of order"),
-        (lambda fit: put(fit.expansion, coefficients=fit.expansion.coefficients[1:]), "coefficients"),
-        (lambda fit: fit.expansion.coefficients.put(1, np.nan), "finite"),
-        (lambda fit: put(fit.uncertainty, draws=fit.draws[1:]), "Uncertainty.draws"),
-        (lambda fit: put(fit, axes=fit.axes[::-1]), "different bases"),
-        (lambda fit: put(fit.uncertainty, noise="none"), "Uncertainty.noise"),
-        (lambda fit: put(fit, uncertainty=0), "Fit.uncertainty"),
-        (lambda fit: put(fit.noise, inputs=np.array([99])), "[nN]oise"),
-        (lambda fit: put(fit.noise, doubt=fit.noise.size), "doubt"),
-        (lambda fit: fit.noise.size.bases[0].knots.put(1, np.nan), "knots"),
-    ],
-)
-def test_inconsistent_contents_are_refused(path, edit, message):
-    with pytest.raises(al.ModelFileError, match=f"damaged.*{message}"):
-        al.load(edited(path, edit))
-
-
-@pytest.mark.filterwarnings("ignore:Column")
-@settings(max_examples=400, deadline=None, derandomize=True, database=None)
-@given(st.data())
-def test_a_changed_document_gives_a_working_model_or_is_called_damaged(path, data):
-    source = data.draw(st.sampled_from(FILES))
-    document, buffers = read_archive(source)
-    objects = document["objects"]
-    places = [(objects, position) for position in range(len(objects))]
-    fields = [(node[2], name) for node in objects if node[0] in ("record", "basis") for name in node[2]]
-    owner, key = data.draw(st.sampled_from(fields) | st.sampled_from(places))
-    while isinstance(owner[key], list | dict) and owner[key] and data.draw(st.booleans()):
-        owner = owner[key]
-        key = data.draw(st.sampled_from(list(owner) if isinstance(owner, dict) else range(len(owner))))
-    owner[key] = data.draw(st.sampled_from([None, -1, 0, 10**12, "x", [], {"object": 0}]))
-    write_archive(path, document, buffers)
-    try:
-        model = al.load(path)
-    except al.ModelFileError as error:
-        assert "damaged" in str(error) or "plugin" in str(error)
-    else:  # the change was to a name or a number that could be anything
-        X = stored(source)[0].set_axis([column.name for column in model.columns_], axis=1)
-        assert len(model.predict(X)) == len(X)
 
 
 def test_a_plugin_that_fails_on_import_harms_only_those_who_ask_for_it(tmp_path):

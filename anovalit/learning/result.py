@@ -41,7 +41,7 @@ class Fit:
     n_iter: int
     smoothness: Floats  # for each term of the layout and each of its axes
     outliers: Ints = field(default_factory=lambda: np.zeros(0, int))  # rows that look like typos
-    dropped: bool = True  # whether those rows were left out
+    dropped: bool = False  # whether those rows were left out
     link: Link = Identity()
     limits: tuple[float, float] = (-np.inf, np.inf)  # on the score, before any offset
     support: tuple[float, float] = (-np.inf, np.inf)  # of the target

@@ -17,7 +17,7 @@ from zipfile import ZIP_STORED, ZipFile, ZipInfo, is_zipfile
 from ..atomic import FilePath, replacing
 
 # %% ../../nbs/api/storage/archive.ipynb #883f8de7
-FORMAT = 1
+FORMAT = 2
 DOCUMENT = "anovalit.json"
 MAX_BYTES = 2**32  # 500 million numbers: far beyond any fit, and still within a workstation's memory
 MAX_DOCUMENT_BYTES = 2**27  # parsed JSON takes about ten times the memory of its text
@@ -65,8 +65,8 @@ def reporting_damage(path: FilePath) -> Iterator[None]:
         raise ModelFileError(f"{path} is damaged: {cause}. Copy or save it again.") from error
 
 
-def read_archive(path: FilePath) -> tuple[Any, list[bytes]]:
-    "The document and the buffers in a file."
+def read_archive(path: FilePath) -> tuple[int, Any, list[bytes]]:
+    "The number of a file's format, its document and its buffers."
     with open(path, "rb") as file, reporting_damage(path):
         _check_outline(path, file)
         with ZipFile(file) as archive:
@@ -82,4 +82,5 @@ def read_archive(path: FilePath) -> tuple[Any, list[bytes]]:
                     f"{path} was saved by a newer anovalit, in format {contents['format']}; "
                     f"this one reads up to format {FORMAT}. Upgrade anovalit."
                 )
-            return contents["model"], [archive.read(f"arrays/{n}") for n in range(contents["arrays"])]
+            buffers = [archive.read(f"arrays/{n}") for n in range(contents["arrays"])]
+            return contents["format"], contents["model"], buffers
