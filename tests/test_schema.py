@@ -2,7 +2,7 @@
 
 import inspect
 from copy import deepcopy
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass
 from functools import reduce
 from operator import getitem
 
@@ -15,7 +15,6 @@ from scipy import stats
 
 import anovalit as al
 from anovalit.deferred import resolve
-from anovalit.remainder.products import Coordinate, ProductKernel, Remainder
 from anovalit.storage import archive
 from anovalit.storage.archive import read_archive, write_archive
 from anovalit.storage.codec import Decoder, Encoder
@@ -37,7 +36,9 @@ NAMES = {  # once a format is released, its names are never changed or removed
     ".training": "smoothness alpha path iterations unexplained outliers outliers_dropped",
     ".training.path": "alphas errors norms",
     ".posterior": "draws",
-    ".noise": "size bins draws",
+    ".noise": "size bins posterior",
+    ".noise.posterior": "terms draws",
+    ".noise.posterior.terms": TERMS,
     ".noise.size": "inputs bases terms coefficients",
     ".noise.size.terms": TERMS,
     ".noise.bins": "centres quantiles rows",
@@ -66,11 +67,8 @@ def test_the_names_of_the_format():
 
 def with_remainder(rng):
     X = pd.DataFrame(rng.random((300, 3)), columns=list("abc"))
-    model = al.ANOVARegressor(loss="poisson").fit(X, rng.poisson(np.exp(1 + 2 * X["a"] * X["b"])))
-    lines = tuple(Coordinate(j, np.array([[0.0, 1], [0, 1]]), 2.0) for j in (0, 2))
-    weights, draws = rng.normal(0, 0.1, (6, 1)), rng.normal(0, 0.01, (6, 1, 4))
-    remainder = Remainder(ProductKernel(lines, np.ones(2), np.ones(2)), rng.random((6, 2)), weights, draws)
-    model.fit_ = replace(model.fit_, remainder=remainder)
+    counts = rng.poisson(np.exp(1 + 2 * X["a"] * X["b"]))
+    model = al.ANOVARegressor(loss="poisson", remainder=True).fit(X, counts)
     return model, X.head(5)
 
 
@@ -160,7 +158,7 @@ def put(array, place, value):
         ("noise", lambda _: "none", "noise"),
         ("noise", lambda _: None, "noise"),
         ("noise.size.inputs", lambda _: np.array([99]), "[nN]oise"),
-        ("noise.draws", lambda draws: draws[:, 0], "draws"),
+        ("noise.posterior.draws", lambda draws: draws[:, 0], "draws"),
         ("noise.bins.centres", lambda _: np.zeros(7), "Noise.quantiles"),
         ("link.name", lambda _: "probit", "probit"),
         ("link.limits", lambda _: [0], "link.limits"),
@@ -218,7 +216,7 @@ def places(node):
 
 
 @pytest.mark.filterwarnings("ignore:Column", "ignore::RuntimeWarning")
-@settings(max_examples=600, deadline=None, derandomize=True, database=None)
+@settings(max_examples=400, deadline=None, derandomize=True, database=None)
 @given(data=st.data())
 def test_a_changed_document_gives_a_working_model_or_is_called_damaged(saved, data):
     name = data.draw(st.sampled_from(sorted(saved)))

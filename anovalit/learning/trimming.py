@@ -78,9 +78,10 @@ def _cut_basis(basis: Basis, N: int) -> Basis:
     return replace(basis, values=basis.values[:, : N - 1].copy(), spectrum=basis.spectrum[: N - 1].copy())
 
 
-def _cut(expansion: Expansion) -> Expansion:
-    bandwidths = expansion.layout.bandwidths(len(expansion.bases)).tolist()
-    return replace(expansion, bases=tuple(map(_cut_basis, expansion.bases, bandwidths)))
+def _cut(expansion: Expansion, other: Expansion | None = None) -> Expansion:
+    "The expansion, with bases for its own terms and for those of the `other`."
+    needed = [each.layout.bandwidths(len(each.bases)) for each in (expansion, other or expansion)]
+    return replace(expansion, bases=tuple(map(_cut_basis, expansion.bases, np.maximum(*needed).tolist())))
 
 
 def _rounded(values: Floats) -> Floats:
@@ -91,7 +92,8 @@ def _rounded(values: Floats) -> Floats:
 def _trimmed_uncertainty(whole: Uncertainty | Deferred[Uncertainty], expansion: Expansion) -> Uncertainty:
     draws, noise = resolve(whole).draws, resolve(whole).noise
     if noise is not None:
-        relative = noise.draws and replace(expansion, coefficients=_rounded(noise.draws.coefficients))
+        if relative := noise.draws:
+            relative = replace(relative, bases=expansion.bases, coefficients=_rounded(relative.coefficients))
         noise = replace(noise, size=_cut(noise.size), quantiles=_rounded(noise.quantiles), draws=relative)
     return replace(resolve(whole), draws=None if draws is None else _rounded(draws), noise=noise)
 
@@ -99,7 +101,8 @@ def _trimmed_uncertainty(whole: Uncertainty | Deferred[Uncertainty], expansion: 
 @serial_blas()
 def trimmed(fit: Fit) -> Fit:
     "The same model, without what only the search needed."
-    expansion, remainder = _cut(fit.expansion), fit.remainder
+    remainder = fit.remainder  # beside one, the noise keeps the terms of the expansion that was fitted alone
+    expansion = _cut(fit.expansion, remainder and fit.noise and fit.noise.draws)
     bandwidths, axes = expansion.layout.bandwidths(len(fit.axes)).tolist(), []
     for j, (axis, basis, N) in enumerate(zip(fit.axes, expansion.bases, bandwidths)):
         marginal = _coarse_marginal(axis, N, N > 1 or (remainder is not None and j in remainder.inputs))

@@ -40,8 +40,8 @@ def _axis(basis: Basis, column: dict[str, Any], **others: Any) -> Axis:
     return checked(Axis(checked(Column(marginal=checked(marginal), **column)), basis, **others))
 
 
-def _noise(expansion: Expansion, size: dict[str, Any], draws: dict[str, Any], **others: Any) -> Noise:
-    relative = None if draws["coefficients"] is None else checked(replace(expansion, **draws))
+def _noise(expansion: Expansion, size: dict[str, Any], draws: Any, **others: Any) -> Noise:
+    relative = draws and checked(replace(expansion, **draws))
     scale = checked(Expansion(names=tuple(range(len(size["bases"]))), **size))
     return checked(Noise(size=scale, draws=relative, **others))
 

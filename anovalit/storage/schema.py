@@ -77,7 +77,7 @@ NOISE = Part(
         coefficients=("size.coefficients", FLOATS),
     ),
     bins=Part(centres=("centres", FLOATS), quantiles=("quantiles", FLOATS), rows=("count", NUMBER)),
-    draws=("draws.coefficients", Maybe(FLOATS)),
+    posterior=("draws", Maybe(Part(terms=("layout", TERMS), draws=("coefficients", FLOATS)))),
 )
 COVARIANCES = Part(
     Covariances,

@@ -67,10 +67,11 @@ def _expansion(old: _Document, node: Any) -> dict[str, Any]:
 # %% ../../nbs/api/storage/upgrade.ipynb #03b07d33
 def _noise(old: _Document, noise: Any) -> dict[str, Any]:
     quantiles, rows = old.add(old.array(noise["quantiles"])[None]), old.number(noise["count"])
+    draws = noise["doubt"] and _expansion(old, noise["doubt"])
     return {
         "size": {"inputs": noise["inputs"]} | _expansion(old, noise["size"]),
         "bins": {"centres": old.add(np.zeros(1)), "quantiles": quantiles, "rows": rows},
-        "draws": noise["doubt"] and old.record(noise["doubt"])["coefficients"],
+        "posterior": draws and {"terms": draws["terms"], "draws": draws["coefficients"]},
     }
 
 
