@@ -14,7 +14,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from ..arrays import Floats
-from ..deferred import Deferred
+from ..deferred import Deferred, resolve
 from ..expansion import Expansion
 from ..inputs.axes import Axis
 from ..inputs.training import Training
@@ -138,13 +138,12 @@ def _fit(training: Training, axes: Sequence[Axis | None], settings: Settings, ti
         batch_of(chosen, plan, rows), counts_of(training, rows), expansion, likelihood, factor, numeric
     )
     later = Deferred(lambda: assessment.uncertainty(found.posterior))
-    uncertainty = later if found.pending and training.complete else assessment.uncertainty(found.posterior)
     alpha = None if learnt else found.alpha
-    fit = Fit(
-        chosen, expansion, uncertainty, alpha, found.path, found.n_iter, smoothness, link=likelihood.link
-    )
+    fit = Fit(chosen, expansion, later, alpha, found.path, found.n_iter, smoothness, link=likelihood.link)
     if search and learnt and settings.remainder is not False:
         fit = completed(fit, search, training, settings, assessment, found.posterior, tick)
+    if not (found.pending and training.complete):
+        fit = replace(fit, uncertainty=resolve(fit.uncertainty))
     return limits(fit, training, settings.target) if numeric else fit
 
 # %% ../../nbs/api/learning/fit.ipynb #7b44ec34
