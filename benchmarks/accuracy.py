@@ -1,9 +1,10 @@
 """The default fit against gradient boosting, the method's published results and sparse polynomial chaos.
 
 `peer_scores.csv` holds the test errors and one-thread CPU seconds of CatBoost, LightGBM 4.7 and the
-Explainable Boosting Machine (interpret-core 0.7.8) at their defaults. Split s trains on the first 80% of
-`default_rng(s).permutation(n)`; tables under 2,000 rows have three splits. The error is the RMSE, or the log
-loss for two classes.
+Explainable Boosting Machine (interpret-core 0.7.8) at their defaults; the 38 broader tables have CatBoost
+alone. Split s trains on the first 80% of `default_rng(s).permutation(n)`, and small tables have three splits.
+The error is the RMSE, or the log loss for classes. No default was tuned on every third of the broader tables.
+A group's errors and times are geometric means, and its other figures medians.
 """
 
 import time
@@ -11,7 +12,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 from sklearn.metrics import log_loss, root_mean_squared_error
 from threadpoolctl import threadpool_limits
 
@@ -19,8 +19,13 @@ import anovalit as al
 from anovalit import datasets
 from benchmarks.timing import arguments, print_table
 
-PEERS = pd.read_csv(Path(__file__).with_name("peer_scores.csv")).groupby(["data", "model"]).mean()
-HELD_OUT = ["concrete", "magic_telescope", "pima_diabetes", "power_plant"]  # no default was tuned on these
+SCORES = pd.read_csv(Path(__file__).with_name("peer_scores.csv"))
+PEERS = SCORES.groupby(["data", "model"]).mean()
+FIRST = sorted(set(SCORES.data[SCORES.model == "ebm"]))
+BROADER = sorted(set(SCORES.data) - set(FIRST))
+SET_ASIDE = BROADER[1::3]
+GROUPS = {"all": FIRST + BROADER, "first": FIRST, "broader": BROADER, "set aside": SET_ASIDE}
+MULTICLASS = {"chile_vote", "hpc_jobs", "leaves", "page_blocks", "satellite", "splice"}
 RETIMED = {
     "catboost": ["airfoil", "abalone", "california_housing", "spambase"],
     "ebm": ["abalone", "energy_cooling"],
@@ -57,7 +62,7 @@ def catboost(X, classify):
     text = list(X.select_dtypes(exclude="number"))
     kind = CatBoostClassifier if classify else CatBoostRegressor
     model = kind(thread_count=1, verbose=0, allow_writing_files=False, cat_features=text)
-    return model, X.fillna(dict.fromkeys(text, "missing"))
+    return model, X.fillna(dict.fromkeys(text, "missing")).astype(dict.fromkeys(text, str))
 
 
 def ebm(X, classify):
@@ -66,10 +71,10 @@ def ebm(X, classify):
     return (ExplainableBoostingClassifier if classify else ExplainableBoostingRegressor)(n_jobs=1), X
 
 
-def score(make, X, y):
-    """The mean test error, CPU seconds of the fit, and coverage of 90% intervals."""
-    classify, results = y.nunique() == 2, []
-    for seed in range(3 if len(y) < 2000 else 1):
+def score(make, X, y, splits, classify):
+    """The mean test error, CPU seconds of the fit, and coverage of 90% intervals; and the last model."""
+    results = []
+    for seed in splits:
         model, table = make(X, classify)
         X_train, y_train, X_test, y_test = split(table, y, seed)
         with threadpool_limits(1):
@@ -77,36 +82,64 @@ def score(make, X, y):
             model.fit(X_train, y_train)
             seconds, covered = time.process_time() - start, np.nan
         if classify:
-            error = log_loss(y_test, model.predict_proba(X_test))
+            error = log_loss(y_test, model.predict_proba(X_test), labels=model.classes_)
         else:
             error = root_mean_squared_error(y_test, model.predict(X_test))
         if hasattr(model, "predict_interval"):
             covered = y_test.between(*model.predict_interval(X_test).T).mean()
         results.append((error, seconds, covered))
-    return np.mean(results, axis=0)
+    return *np.mean(results, axis=0), model
 
 
-def tables(folder):
-    rows = {}
-    for name in PEERS.index.unique("data"):
-        (error, seconds, covered), peers = score(ours, *read(folder, name)), PEERS.loc[name]
-        rows[name] = {
-            "error / CatBoost": error / peers.error.catboost,
-            "error / EBM": error / peers.error.ebm,
-            "CPU seconds": seconds,
-            "CPU / CatBoost": seconds / peers.cpu_seconds.catboost,
-            "CPU / EBM": seconds / peers.cpu_seconds.ebm,
-        }
-        yield {"table": name, **rows[name], "90% intervals cover": None if np.isnan(covered) else covered}
-    for title, names in ("all", list(rows)), ("held out", HELD_OUT):
-        means = pd.DataFrame(rows)[names].apply(stats.gmean, axis=1)
-        yield {"table": f"geometric mean, {title}", **means, "90% intervals cover": None}
+def task(folder, name):
+    """The arguments of `score` for a table that the peers were run on."""
+    X, y = read(folder, name)
+    return X, y, np.unique(SCORES.split[SCORES.data == name]), y.nunique() == 2 or name in MULTICLASS
+
+
+def measured(folder, name, retime):
+    problem, theirs = task(folder, name), PEERS.loc[name].reindex(["catboost", "ebm"])
+    error, seconds, covered, model = score(ours, *problem)
+    X, y, splits, classify = problem
+    slowdown = 1.0
+    if retime:  # one split shows how much slower this machine is than the one of the record
+        recorded = SCORES.set_index(["data", "model", "split"]).cpu_seconds[name, "catboost", splits[0]]
+        slowdown = score(catboost, X, y, splits[:1], classify)[1] / recorded
+    return {
+        "table": name,
+        "error / CatBoost": error / theirs.error.catboost,
+        "error / EBM": error / theirs.error.ebm,
+        "CPU seconds": seconds,
+        "CPU / CatBoost": seconds / (slowdown * theirs.cpu_seconds.catboost),
+        "CPU / EBM": seconds / theirs.cpu_seconds.ebm,
+        "90% intervals cover": covered,
+        "interactions": sum(len(term) > 1 for term in model.terms_),
+        "centres": len(model.fit_.remainder.weights) if model.fit_.remainder else 0,
+    }
+
+
+def tables(folder, names, retime, path):
+    """A row for each table, then for each group of them. Rows in the file `path` are not measured again."""
+    rows = pd.read_csv(path).to_dict("records") if path and path.exists() else []
+    rows = {row["table"]: row for row in rows}
+    for name in names:
+        if name not in rows:
+            rows[name] = measured(folder, name, retime)
+            if path:
+                pd.DataFrame(rows.values()).to_csv(path, index=False)
+        yield {key: None if pd.isna(value) else value for key, value in rows[name].items()}
+    frame = pd.DataFrame(rows.values()).set_index("table").loc[names]
+    for title, group in GROUPS.items():
+        if len(part := frame[frame.index.isin(group)]):
+            summary = {**part.median(), **np.exp(np.log(part.filter(regex="error|CPU")).mean())}
+            cells = {key: None if pd.isna(value) else float(value) for key, value in summary.items()}
+            yield {"table": f"**{title} ({len(part)})**", **cells}
 
 
 def retimed(folder):
     for make in catboost, ebm:
         for name in RETIMED[make.__name__]:
-            here, recorded = score(make, *read(folder, name))[1], PEERS.cpu_seconds[name, make.__name__]
+            here, recorded = score(make, *task(folder, name))[1], PEERS.cpu_seconds[name, make.__name__]
             yield {
                 "peer": make.__name__,
                 "table": name,
@@ -130,8 +163,8 @@ def synthetic():
 
 def side_by_side(cases):
     for name, X, y in cases:
-        (error, seconds, _), (their_error, their_seconds, _) = (
-            score(make, X, y) for make in (ours, catboost)
+        (error, seconds, *_), (their_error, their_seconds, *_) = (
+            score(make, X, y, range(3 if len(y) < 2000 else 1), y.nunique() == 2) for make in (ours, catboost)
         )
         yield {
             "table": name,
@@ -196,15 +229,19 @@ def simulators():
 
 def main():
     options = arguments(
-        __doc__, ["tables", "unseen", "retimed", "friedman", "authors", "bandwidths", "simulators"]
+        __doc__,
+        ["tables", "unseen", "retimed", "friedman", "authors", "bandwidths", "simulators"],
+        tables={"nargs": "+", "choices": GROUPS["all"], "metavar": "NAME", "help": "only these tables"},
+        catboost={"action": "store_true", "help": "time CatBoost beside each fit"},
+        results={"type": Path, "help": "a CSV file that keeps each table's row, so that a run can go on"},
     )
-    folder = options.data
+    folder, names = options.data, options.tables or GROUPS["all"]
 
     def stored(names):
         return ((name, *read(folder, name)) for name in names if folder)
 
     sections = {
-        "tables": ("Public tables", tables(folder) if folder else []),
+        "tables": ("Public tables", tables(folder, names, options.catboost, options.results) if folder else []),
         "unseen": (
             "Tables that no default was tuned on",
             side_by_side([*stored(["breast_cancer_original", "forest_fires"]), *synthetic()]),
@@ -215,7 +252,7 @@ def main():
         "bandwidths": ("Noise-free periodic functions", bandwidths()),
         "simulators": ("Indices from given runs", simulators()),
     }
-    al.ANOVARegressor().fit(*datasets.friedman1().sample(1500, 1))  # loads the compiled kernels
+    al.ANOVARegressor(remainder=True).fit(*datasets.friedman1().sample(1500, 1))  # loads the compiled kernels
     for section in options.sections:
         print_table(*sections[section])
 

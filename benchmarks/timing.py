@@ -67,10 +67,12 @@ def print_table(title, rows):
         print("| " + " | ".join(map(_cell, row.values())) + " |", flush=True)
 
 
-def arguments(description, sections=()):
-    """The command line of a benchmark: `--data DIR`, and which of its `sections` to run (by default all)."""
+def arguments(description, sections=(), **flags):
+    """The command line of a benchmark: `--data DIR`, its own `flags`, and the `sections` to run."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--data", type=Path, help="a folder with the public tables")
+    for name, keywords in flags.items():
+        parser.add_argument(f"--{name}", **keywords)
     if sections:
         parser.add_argument("sections", nargs="*", metavar="section", help=", ".join(sections))
     options = parser.parse_args()
