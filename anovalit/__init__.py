@@ -11,8 +11,8 @@ from . import likelihoods, solvers
 from .bases.base import Basis
 from .bases.registry import available_bases
 from .estimators.classifier import ANOVAClassifier
+from .estimators.loading import load
 from .estimators.regressor import ANOVARegressor
-from .loading import load
 from .storage.archive import ModelFileError
 from .transforms.grouped import GroupedTransform
 
@@ -30,30 +30,25 @@ _all_ = [
 ]
 
 # %% ../nbs/api/package.ipynb #28ad98ad
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+lazy from importlib.metadata import version
 
-if TYPE_CHECKING:
-    from anovalit import datasets as datasets
-    from anovalit import plot as plot
-    from anovalit import series as series
-    from anovalit import testing as testing
-    from anovalit.views import explore as explore
-    from anovalit.views import report as report
+lazy from . import datasets as datasets
+lazy from . import plot as plot
+lazy from . import series as series
+lazy from . import testing as testing
+lazy from . import views as views
+lazy from .views import explore as explore
+lazy from .views import report as report
 
 # %% ../nbs/api/package.ipynb #61091309
-_LAZY_MODULES = "datasets", "plot", "series", "testing", "views"
+_LAZY = "datasets", "plot", "series", "testing", "views", "explore", "report", "__version__"
 
 
-def __getattr__(name: str) -> Any:
-    if name in _LAZY_MODULES:
-        return import_module(f"anovalit.{name}")
-    if name in ("explore", "report"):
-        return getattr(import_module("anovalit.views"), name)
+def __getattr__(name: str) -> str:
     if name == "__version__":
-        return import_module("importlib.metadata").version("anovalit")
+        return version("anovalit")
     raise AttributeError(f"module 'anovalit' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals()["__all__"], *_LAZY_MODULES, "explore", "report", "__version__"})
+    return sorted({*globals()["__all__"], *_LAZY})

@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 from scipy.interpolate import BSpline
 
-from .arrays import Floats, Ints
+from .numerics.arrays import Floats, Ints
 from .terms import Layout, Term, closure
 
 # %% ../nbs/api/datasets.ipynb #fc704d49

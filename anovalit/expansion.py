@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .arrays import Array, Floats, Ints
 from .bases.base import Basis
 from .bases.centred import Centred
 from .bases.rules import WAVES
 from .measures import Decomposition, centring, own_gram
+from .numerics.arrays import Array, Floats, Ints
 from .terms import Layout, Term
 from .transforms.embedding import embed
 from .transforms.grouped import GroupedTransform, Plan
@@ -79,7 +79,7 @@ class Expansion:
         return sorted({variable for term in self.layout.terms for variable in term}) or [0]
 
     @cached_property
-    def _compact(self) -> "Expansion":
+    def _compact(self) -> Expansion:
         places = {variable: place for place, variable in enumerate(self.inputs)}
         layout = replace(
             self.layout, terms=tuple(tuple(places[j] for j in term) for term in self.layout.terms)
@@ -89,7 +89,7 @@ class Expansion:
         )
 
     @property
-    def compact(self) -> "Expansion":
+    def compact(self) -> Expansion:
         "The same function of its `inputs` alone."
         return self if len(self.inputs) == len(self.bases) else self._compact
 
@@ -130,7 +130,7 @@ class Expansion:
         stored = self._stored(term)
         return self.layout.indices(stored)[:, [stored.index(j) for j in self.positions(term)]]
 
-    def output(self, column: int | None) -> "Expansion":
+    def output(self, column: int | None) -> Expansion:
         "The expansion of one class's score, or all of it for `None`."
         return self if column is None else replace(self, coefficients=self.coefficients[:, column])
 
@@ -145,7 +145,7 @@ class Expansion:
         layout, matrix = centring(self.layout.subset(self.active), means)
         return layout, matrix @ sparse.eye_array(self.layout.size, format="csr")[self.active]
 
-    def centred(self, means: Sequence[Floats]) -> "Expansion":
+    def centred(self, means: Sequence[Floats]) -> Expansion:
         "The same function in bases less their `means`, on the downward closure of the non-zero terms."
         layout, matrix = self.centring(means)
         bases = tuple(Centred(basis, mean) for basis, mean in zip(self.bases, means))

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from .arrays import Array, Floats, Ints
 from .bases.base import Basis
+from .numerics.arrays import Array, Floats, Ints
 from .terms import Layout, runs
 
 # %% ../nbs/api/measures.ipynb #646a0496
@@ -109,7 +109,7 @@ class Decomposition:
     roots: tuple[Floats, ...]  # per variable, R for its functions from 1 on; empty if they are orthonormal
 
     @classmethod
-    def of(cls, layout: Layout, coefficients: Array, grams: Sequence[Any]) -> "Decomposition":
+    def of(cls, layout: Layout, coefficients: Array, grams: Sequence[Any]) -> Decomposition:
         "`grams[j]` holds the inner products of variable j's functions. A sparse one is the identity."
         closed, matrix = centring(layout, list(map(means_of, grams)))
         layout, positions = solid(closed)

@@ -14,7 +14,7 @@ from math import prod
 
 import numpy as np
 
-from .arrays import Array, Floats, Ints
+from .numerics.arrays import Array, Floats, Ints
 
 # %% ../nbs/api/terms.ipynb #85737a3d
 Term = tuple[int, ...]
@@ -104,7 +104,7 @@ class Layout:
     multi_indices: Ints  # a row per coefficient, padded on the right with zeros
 
     @classmethod
-    def of(cls, index_sets: Mapping[Term, Ints]) -> "Layout":
+    def of(cls, index_sets: Mapping[Term, Ints]) -> Layout:
         "The constant and these terms; a term with an empty index set is left out."
         terms = sort_terms(term for term, indices in index_sets.items() if term and len(indices))
         offsets = np.cumsum([0, 1, *(len(index_sets[term]) for term in terms)])
@@ -114,7 +114,7 @@ class Layout:
         return cls(((), *terms), offsets, multi_indices)
 
     @classmethod
-    def gather(cls, variables: Ints, multi_indices: Ints) -> tuple["Layout", Ints]:
+    def gather(cls, variables: Ints, multi_indices: Ints) -> tuple[Layout, Ints]:
         """The layout that holds these products, and the position of each in it.
 
         The arguments are shaped like the attributes of the same names. Rows may repeat and come in any order.
@@ -173,7 +173,7 @@ class Layout:
         np.maximum.at(needed, self.term_variables, self.term_bandwidths)
         return needed[:dimension]
 
-    def subset(self, keep: Array) -> "Layout":
+    def subset(self, keep: Array) -> Layout:
         "The coefficients that the mask `keep` selects, in their order. The constant always stays."
         keep = np.r_[True, keep[1:]]
         sizes = np.add.reduceat(keep, self.offsets[:-1])
@@ -181,7 +181,7 @@ class Layout:
         width = max(1, len(terms[-1]))
         return Layout(terms, np.r_[0, np.cumsum(sizes[sizes > 0])], self.multi_indices[keep, :width])
 
-    def find(self, other: "Layout") -> Ints:
+    def find(self, other: Layout) -> Ints:
         "Where each coefficient of `other` lies in this layout, or −1."
         width = max(self.multi_indices.shape[1], other.multi_indices.shape[1])
         variables, indices = np.full((2, self.size + other.size, width), [[[-1]], [[0]]])

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .arrays import Floats
 from .bases.base import Basis
 from .bases.registry import BasisLike, get_basis
+from .numerics.arrays import Floats
 
 # %% ../nbs/api/testing.ipynb #ba64749e
 # Dyadic pieces end where wavelets have their knots. 200 halvings reach 17 deviations into a normal tail.

@@ -241,7 +241,10 @@ def main():
         return ((name, *read(folder, name)) for name in names if folder)
 
     sections = {
-        "tables": ("Public tables", tables(folder, names, options.catboost, options.results) if folder else []),
+        "tables": (
+            "Public tables",
+            tables(folder, names, options.catboost, options.results) if folder else [],
+        ),
         "unseen": (
             "Tables that no default was tuned on",
             side_by_side([*stored(["breast_cancer_original", "forest_fires"]), *synthetic()]),

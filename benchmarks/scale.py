@@ -19,7 +19,7 @@ import numpy as np
 
 import anovalit as al
 from anovalit.datasets import friedman1
-from anovalit.threads import chunks
+from anovalit.numerics.threads import chunks
 from benchmarks.timing import arguments, duration, print_machine, print_table, timed
 
 TRUE_PAIRS = {(3, 17), (40, 41), (99, 250), (123, 499), (300, 411)}

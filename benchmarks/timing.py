@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from anovalit.threads import thread_count
+from anovalit.numerics.threads import thread_count
 
 
 def timed(function):

@@ -5,8 +5,8 @@ from itertools import chain, islice
 import numpy as np
 
 import anovalit as al
+from anovalit.numerics.threads import thread_count
 from anovalit.terms import terms_up_to
-from anovalit.threads import thread_count
 from benchmarks.peers import finufft_per_term, peer_transform
 from benchmarks.timing import arguments, best_of, dgemm_rate, duration, peak_memory, print_table, timed
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = [
-    {"arrays", "threads", "kernels", "lanes", "deferred", "blocks", "atomic", "tails"},
+    {"numerics"},
     {"terms"},
     {"bases"},
     {"transforms"},
@@ -20,7 +20,6 @@ LAYERS = [
     {"interpret", "series"},
     {"storage"},
     {"estimators"},
-    {"loading"},
     {"plot"},
     {"views"},
     {"cli"},

@@ -87,9 +87,9 @@ def fresh_export() -> dict[Path, bytes]:
     """The modules that nbdev writes into an empty folder."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        shutil.copy(ROOT / "settings.ini", folder)
+        shutil.copy(ROOT / "pyproject.toml", folder)
         shutil.copytree(NOTEBOOKS / "api", folder / "nbs" / "api")
-        tool("nbdev_export", cwd=folder)
+        tool("nbdev-export", cwd=folder)
         return modules(folder / PACKAGE.name)
 
 

@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import anovalit as al
 from anovalit.bases.cosine import Cosine
-from anovalit.threads import serial_blas
+from anovalit.numerics.threads import serial_blas
 
 
 def counts():
@@ -37,7 +37,7 @@ def test_only_large_products_are_released(flops, expected, monkeypatch):
             seen.update(counts())
             return x / 2
 
-    monkeypatch.setattr("anovalit.threads.THREADED_FLOPS", flops)
+    monkeypatch.setattr("anovalit.numerics.threads.THREADED_FLOPS", flops)
     X = np.random.default_rng(0).random((50, 2))
     F = al.GroupedTransform(X, Watching(), bandwidths=(3, 2))
     F.T @ X[:, 0]  # from here on, only the Gram matrix asks for seeds
@@ -50,7 +50,7 @@ def test_after_an_interrupt(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("anovalit.threads.THREADED_FLOPS", 0)
+    monkeypatch.setattr("anovalit.numerics.threads.THREADED_FLOPS", 0)
     monkeypatch.setattr(al.GroupedTransform, "dense", interrupt)
     with pytest.raises(KeyboardInterrupt):
         fit()
@@ -58,7 +58,7 @@ def test_after_an_interrupt(monkeypatch):
 
 
 def test_fits_side_by_side(monkeypatch):
-    monkeypatch.setattr("anovalit.threads.THREADED_FLOPS", 1e5)
+    monkeypatch.setattr("anovalit.numerics.threads.THREADED_FLOPS", 1e5)
     with ThreadPoolExecutor(3) as pool:
         assert np.allclose(list(pool.map(fit, ["cos"] * 6)), fit())
 

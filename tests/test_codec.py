@@ -89,7 +89,9 @@ def test_labels(path, value):
 
 @pytest.mark.parametrize("exponent", [-1000, 0, 1000])
 def test_doubles_that_fit_single_precision_take_half_the_bytes_at_any_scale(path, exponent):
-    rounded = np.ldexp(np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32).astype(float), exponent)
+    rounded = np.ldexp(
+        np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32).astype(float), exponent
+    )
     for array, size in (rounded, 4), (np.nextafter(rounded, 0), 8):
         assert round_trip([array, array.copy()], path)[1].tobytes() == array.tobytes()
         assert list(map(len, read_archive(path)[2])) == [15 * size]
@@ -224,4 +226,8 @@ def test_a_save_follows_links_and_keeps_permissions(tmp_path):
     target.touch(0o600)
     link.symlink_to(target)
     write_archive(link, 1, [])
-    assert link.is_symlink() and read_archive(target) == (FORMAT, 1, []) and target.stat().st_mode & 0o777 == 0o600
+    assert (
+        link.is_symlink()
+        and read_archive(target) == (FORMAT, 1, [])
+        and target.stat().st_mode & 0o777 == 0o600
+    )

@@ -20,7 +20,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import anovalit as al
-from anovalit.deferred import Deferred
+from anovalit.numerics.deferred import Deferred
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.uniform(size=(300, 3)), columns=["dose", "age", "a:b"])

@@ -14,11 +14,11 @@ from scipy import stats
 from scipy.stats import qmc
 
 import anovalit as al
-from anovalit.deferred import Deferred
 from anovalit.inputs.training import read_training
 from anovalit.interpret.bands import effect
 from anovalit.interpret.summary import summariser
 from anovalit.likelihoods.links import LINKS
+from anovalit.numerics.deferred import Deferred
 from anovalit.remainder.products import Coordinate, ProductKernel, Remainder
 from benchmarks.indices import borehole_indices
 
@@ -222,7 +222,7 @@ def test_errors_that_cancel_between_expansion_and_remainder_leave_no_uncertainty
     rest, shifts = Remainder(kernel, np.zeros((1, 1)), np.ones((1, 1))), np.linspace(-1, 1, 32)
     design = model.expansion_.transform(np.column_stack([a.nodes(x) for a, x in zip(model.fit_.axes, X.T)]))
     undone = np.outer(np.linalg.lstsq(design.dense(), -rest(X)[:, 0])[0], shifts)
-    uncertainty = replace(al.deferred.resolve(model.fit_.uncertainty), draws=undone)
+    uncertainty = replace(al.numerics.deferred.resolve(model.fit_.uncertainty), draws=undone)
     model = changed(model, X, remainder=replace(rest, draws=shifts[None, None]), uncertainty=uncertainty)
     _, low, high = effect(model.fit_, (0,), [np.array([-1.0, 1])])
     table = model.sensitivity().terms

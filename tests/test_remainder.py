@@ -109,7 +109,9 @@ def test_counts_with_an_exposure():
 
 
 def test_a_quantile():
-    alone, whole = (al.ANOVARegressor(loss="quantile", quantile=0.8, remainder=r).fit(X, y) for r in (False, True))
+    alone, whole = (
+        al.ANOVARegressor(loss="quantile", quantile=0.8, remainder=r).fit(X, y) for r in (False, True)
+    )
     before, after = (mean_pinball_loss(Y_NEW, m.predict(X_NEW), alpha=0.8) for m in (alone, whole))
     assert after < before and 0.68 < np.mean(whole.predict(X_NEW) > Y_NEW) < 0.88
 

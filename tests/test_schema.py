@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import anovalit as al
-from anovalit.deferred import resolve
+from anovalit.numerics.deferred import resolve
 from anovalit.storage import archive
 from anovalit.storage.archive import read_archive, write_archive
 from anovalit.storage.codec import Decoder, Encoder

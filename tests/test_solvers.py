@@ -12,7 +12,7 @@ from sklearn.preprocessing import minmax_scale
 
 import anovalit as al
 from anovalit import datasets
-from anovalit.blocks import InMemory, Stream
+from anovalit.numerics.blocks import InMemory, Stream
 from anovalit.solvers import Batch, fit, lsqr, operators, risk, selection
 from anovalit.solvers.solve import solve
 

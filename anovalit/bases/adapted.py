@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from scipy.interpolate import PchipInterpolator
 
-from ..arrays import Floats
 from .tabulated import Tabulated, diagonalise
-from ..tails import beyond_reach
+from ..numerics.arrays import Floats
+from ..numerics.tails import beyond_reach
 
 # %% ../../nbs/api/bases/adapted.ipynb #b6414d0c
 KNOTS = 160  # a column with no more distinct values than this is resolved exactly
@@ -82,7 +82,7 @@ class Adapted(Tabulated):
         rank_share: float = RANK_SHARE,
         decay: float = DECAY,
         knots: int = KNOTS,
-    ) -> "Adapted":
+    ) -> Adapted:
         "The basis for a column with these sorted distinct values and shares of the rows."
         points, masses = (points, masses) if len(points) else (np.zeros(1), np.zeros(1))
         t, linear = _spread(points, masses, rank_share) if len(points) > 1 else np.zeros((2, 1))

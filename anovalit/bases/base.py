@@ -13,7 +13,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from ..arrays import Floats
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/bases/base.ipynb #3520c314
 @dataclass(frozen=True, eq=False)

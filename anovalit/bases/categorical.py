@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
 from .tabulated import Tabulated, diagonalise
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/bases/categorical.ipynb #93ca21a6
 @dataclass(frozen=True, eq=False)
@@ -19,7 +19,7 @@ class Categorical(Tabulated):
     "Contrasts of the levels, with mean zero under their frequencies."
 
     @classmethod
-    def of(cls, masses: Floats, missing: float = 0.0) -> "Categorical":
+    def of(cls, masses: Floats, missing: float = 0.0) -> Categorical:
         "The basis for levels with these shares of the rows, where the share `missing` has no level."
         masses = np.r_[masses if len(masses) else [0.0], missing]
         seen = masses > 0

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Floats
 from .base import Basis
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/bases/centred.ipynb #03ad5d77
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import linalg, sparse, special
 from scipy.interpolate import BSpline
 
-from ..arrays import Floats
 from .multilevel import Wavelets, Window
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/bases/chui.ipynb #63797e4d
 def _pieces(weights: Floats, m: int, parts: int) -> Floats:

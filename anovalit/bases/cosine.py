@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from ..arrays import Floats
 from .rules import COSINES, Ruled
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/bases/cosine.ipynb #8330fef8
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from math import factorial
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from ..arrays import Floats, Ints
 from anovalit.bases.rules import (
     BEGIN,
     COSINES,
@@ -25,8 +24,9 @@ from anovalit.bases.rules import (
     SEED,
     WAVES,
 )
-from ..kernels import kernel, subroutine
-from ..lanes import load, multiply_add, store, store_transposed
+from ..numerics.arrays import Floats, Ints
+from ..numerics.kernels import kernel, subroutine
+from ..numerics.lanes import load, multiply_add, store, store_transposed
 
 # %% ../../nbs/api/bases/filling.ipynb #d0d2b3c0
 RESTART = 16

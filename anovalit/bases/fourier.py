@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from ..arrays import Floats
 from .rules import WAVES, Ruled
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/bases/fourier.ipynb #c3aff2a5
 @dataclass(frozen=True)

@@ -13,9 +13,9 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse, stats
 
-from ..arrays import Floats, Ints
 from .base import Basis
-from ..kernels import kernel
+from ..numerics.arrays import Floats, Ints
+from ..numerics.kernels import kernel
 
 # %% ../../nbs/api/bases/multilevel.ipynb #a5b883c3
 @kernel

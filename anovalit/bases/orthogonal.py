@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 import pywt
 
-from ..arrays import Floats
 from .multilevel import Wavelets
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/bases/orthogonal.ipynb #996e0641
 # With 2^12 points to the unit even the roughest, db2 and coif1, are orthonormal to 1e-5.

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import stats
 
-from ..arrays import Floats
 from .rules import Polynomials
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/bases/polynomial.ipynb #a6e2389a
 @dataclass(frozen=True)

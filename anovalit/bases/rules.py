@@ -14,8 +14,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import Floats
 from .base import Basis
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/bases/rules.ipynb #494958d8
 COSINES, WAVES, RECURRENCE, LOOKUP, GIVEN = range(5)  # without a rule, the seeds are the values themselves

@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import linalg, stats
 
-from ..arrays import Floats
 from .rules import LOOKUP, Ruled
-from ..kernels import kernel
+from ..numerics.arrays import Floats
+from ..numerics.kernels import kernel
 
 # %% ../../nbs/api/bases/tabulated.ipynb #a6111a21
 UNIFORM_SHARE = 0.1  # enough to tame predictions at rare values, too little to cost accuracy elsewhere

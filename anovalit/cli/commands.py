@@ -23,13 +23,13 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 import anovalit as al
-from ..atomic import replacing
 from .outputs import check_outputs, table_format, write_table
 from .tables import CsvOptions, read_table
 from ..estimators.settings import OUTLIERS
 from ..inputs.columns import plainly
 from ..likelihoods.choice import LOSSES
 from ..likelihoods.links import LINKS
+from ..storage.atomic import replacing
 
 # %% ../../nbs/api/cli/commands.ipynb #554bdd08
 def _write_report(model: Any, path: Path | None, label: Any = None) -> None:

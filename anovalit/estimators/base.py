@@ -16,9 +16,6 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from ..arrays import Array, Floats
-from ..atomic import FilePath
-from ..deferred import Deferred, resolve
 from .settings import axis_of, bases_of, labelled, positions_of, settings_of
 from ..expansion import Expansion, Names
 from ..inputs.axes import Axis
@@ -38,10 +35,14 @@ from ..interpret.tabulation import grids_of, lift, tabulate
 from ..learning.fit import fit_expansion
 from ..learning.result import Fit
 from ..learning.settings import Settings
+from ..learning.trimming import trimmed
+from ..numerics.arrays import Array, Floats
+from ..numerics.deferred import Deferred, resolve
+from ..numerics.threads import thread_count
+from ..storage.atomic import FilePath
 from ..storage.models import save_model
 from ..terms import Term
 from ..terms import label as term_label
-from ..threads import thread_count
 
 # %% ../../nbs/api/estimators/base.ipynb #2d083296
 def _fit_with_alpha_as_given(training: Training, axes: Sequence[Axis | None], settings: Settings) -> Fit:
@@ -77,7 +78,7 @@ class ANOVAEstimator(BaseEstimator):
         name = y.name if isinstance(getattr(y, "name", None), str) and not hasattr(y, "chunks") else None
         # One step, so that an error or Ctrl-C before it leaves the earlier fit whole.
         classes = {"classes_": training.classes} if classify else {}
-        self.__dict__.update(fit_=fit, summary_=summary, target_name_=name or None, **classes)
+        self.__dict__.update(fit_=trimmed(fit), summary_=summary, target_name_=name or None, **classes)
         return self
 
     @property

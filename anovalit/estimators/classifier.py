@@ -13,9 +13,9 @@ from scipy import special
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from ..arrays import Array, Floats
 from .base import ANOVAEstimator
 from .scoring import blockwise_accuracy
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/estimators/classifier.ipynb #6ab6e97d
 def _probabilities(scores: Floats) -> Floats:
@@ -28,7 +28,7 @@ def _winners(scores: Floats) -> Array:
     return np.asarray(scores.argmax(axis=1) if scores.ndim > 1 else scores > 0, int)
 
 
-def _has_probabilities(model: "ANOVAClassifier") -> bool:
+def _has_probabilities(model: ANOVAClassifier) -> bool:
     if model.loss != "logistic":
         raise AttributeError(
             f"predict_proba needs loss='logistic'; with {model.loss!r}, use decision_function."

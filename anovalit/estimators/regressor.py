@@ -11,12 +11,12 @@ from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
-from ..arrays import Ints
-from ..deferred import resolve
 from .base import ANOVAEstimator
 from .scoring import blockwise_r2
 from ..interpret.effects import check_level
 from ..interpret.novelty import prediction_intervals
+from ..numerics.arrays import Ints
+from ..numerics.deferred import resolve
 
 # %% ../../nbs/api/estimators/regressor.ipynb #74702b23
 class ANOVARegressor(RegressorMixin, ANOVAEstimator):

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import accuracy_score, mean_squared_error
 
-from ..arrays import Array, Floats
 from ..inputs.sources import Raw, raw_blocks
 from ..inputs.targets import encode_targets
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/estimators/scoring.ipynb #cf1b9ecc
 def _by_block(

@@ -25,8 +25,8 @@ from ..likelihoods.base import Likelihood
 from ..likelihoods.choice import LOSSES, Target
 from ..likelihoods.classes import CLASS_LOSSES
 from ..likelihoods.links import LINKS
+from ..numerics.threads import thread_count
 from ..terms import Term
-from ..threads import thread_count
 
 # %% ../../nbs/api/estimators/settings.ipynb #4ede604e
 PENALTIES = "ridge", "group_lasso", "l1"

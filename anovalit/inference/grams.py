@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import LinAlgError, blas
 
-from ..arrays import Array, Floats, Ints
+from ..numerics.arrays import Array, Floats, Ints
+from ..numerics.threads import chunks, threaded_blas
 from ..solvers.factors import Covariance, Diagonal, Factor, inverse_root
 from ..solvers.risk import CHEAP_FLOPS
-from ..threads import chunks, threaded_blas
 from ..transforms.grouped import DENSE_ENTRIES, GroupedTransform
 
 # %% ../../nbs/api/inference/grams.ipynb #a3fd1ced
@@ -60,9 +60,7 @@ class Gram:
     matrix: Floats
 
     @classmethod
-    def of(
-        cls, F: GroupedTransform, weights: Floats, dispersion: float, known: "Gram | None" = None
-    ) -> "Gram":
+    def of(cls, F: GroupedTransform, weights: Floats, dispersion: float, known: Gram | None = None) -> Gram:
         "It takes what it can from an earlier one on the same rows."
         dtype = np.float32 if work(*F.shape) > CHEAP_FLOPS and dispersion > SINGLE_NOISE else np.float64
         if F.shape[1] > DENSE_LIMIT:

@@ -12,10 +12,10 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, Floats
-from ..blocks import Blocks, InMemory
 from .grams import Gram
 from ..likelihoods.base import Likelihood, per_row, row_sums
+from ..numerics.arrays import Array, Floats
+from ..numerics.blocks import Blocks, InMemory
 from ..solvers.conjugate import Iterate
 from ..solvers.factors import Covariance
 from ..solvers.posterior import leverages
@@ -133,7 +133,7 @@ class State:
         ridge = Ridge(risk, np.sqrt(self.precision), self.covariance, 2 * self.dispersion * np.sqrt(weight))
         return ridge.minimise(self.dispersion, self.mode, tol, max_iter)
 
-    def stepped(self) -> "State":
+    def stepped(self) -> State:
         "After one step of Fisher's scoring towards the mode. Without a matrix, that is too little."
         if self.gram.matrix.ndim == 1:
             return self.settled()
@@ -147,7 +147,7 @@ class State:
         )
         return replace(self, mode=found[0], evaluation=found[1:]) if found else self
 
-    def settled(self) -> "State":
+    def settled(self) -> State:
         "At the mode."
         if self.evaluation:
             gradient = (
@@ -158,13 +158,13 @@ class State:
         found = self.mode_for(InMemory([self.batch]), self.weight, MODE_TOLERANCE, MODE_STEPS)
         return replace(self, mode=found.x, evaluation=None)
 
-    def under(self, precision: Floats) -> "State":
+    def under(self, precision: Floats) -> State:
         "A step towards the posterior under another prior, from the same Gram matrix."
         dispersion = self.next_dispersion
         covariance = self.gram.covariance(precision, dispersion, self.freedom.sum() / self.weight)
         return replace(self, precision=precision, dispersion=dispersion, covariance=covariance).stepped()
 
-    def moved(self, batch: Batch, precision: Floats) -> "State":
+    def moved(self, batch: Batch, precision: Floats) -> State:
         "A step towards the posterior for other functions or rows. The likelihood is learnt anew."
         learnt = self.likelihood.updated(self.batch.y, self.scores, self.batch.w)
         dispersion = (self if learnt == self.likelihood else replace(self, likelihood=learnt)).next_dispersion

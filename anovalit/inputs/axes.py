@@ -16,12 +16,12 @@ import numpy as np
 from scipy import stats
 from scipy.interpolate import PchipInterpolator
 
-from ..arrays import Floats
 from ..bases.base import Basis
 from ..bases.categorical import Categorical
 from ..bases.centred import WithMissing
 from .columns import Column
 from .marginals import Marginal, atom_shares, is_discrete
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/inputs/axes.ipynb #22aebdf5
 FENCE = 10  # in distances between the 10% and 90% quantiles; a log-normal column loses 0.02% of its values
@@ -86,12 +86,12 @@ class Axis:
     exact: bool = False  # the nodes follow the basis's own measure
 
     @classmethod
-    def identity(cls, column: Column, basis: Basis) -> "Axis":
+    def identity(cls, column: Column, basis: Basis) -> Axis:
         "The encoded values are the nodes."
         return cls(column, _with_missing(column, basis))
 
     @classmethod
-    def linear(cls, column: Column, basis: Basis) -> "Axis":
+    def linear(cls, column: Column, basis: Basis) -> Axis:
         "The column's range, or its declared support, stretched over the basis's bounded domain."
         ends, exact, declared = np.array(column.bounds), False, column.distribution
         if declared is not None:
@@ -108,7 +108,7 @@ class Axis:
         )
 
     @classmethod
-    def named(cls, column: Column, basis: Basis, native: bool = False) -> "Axis":
+    def named(cls, column: Column, basis: Basis, native: bool = False) -> Axis:
         "The basis as it is, reached through the column's distribution. A category gets its contrasts."
         marginal, declared = column.marginal, column.distribution
         if column.kind == "category":

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats, Ints
 from .dates import Dates, read_dates
 from .marginals import Marginal
 from .tables import Name, warn_caller
+from ..numerics.arrays import Array, Floats, Ints
 
 # %% ../../nbs/api/inputs/columns.ipynb #9e549016
 Level = str | int | float | bool

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..arrays import Array, Floats
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/inputs/dates.ipynb #044fe187
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]

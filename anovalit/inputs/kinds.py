@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats
 from anovalit.inputs.columns import (
     UNITS,
     Column,
@@ -32,6 +31,7 @@ from .dates import DATE
 from .marginals import Marginal
 from .privacy import FEW_ROWS, MANY_VALUES
 from .tables import Name
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/inputs/kinds.ipynb #30beaed8
 MAX_LEVELS = 500  # each level costs a coefficient, and a fit has a few thousand
@@ -49,7 +49,7 @@ class Tally:
     present: float = 0.0  # the weight of the values tallied, forgotten ones included
 
     @classmethod
-    def of(cls, values: pd.Series, name: Name, w: Floats) -> "Tally":
+    def of(cls, values: pd.Series, name: Name, w: Floats) -> Tally:
         "The tally of the values whose weight `w` is positive."
         if values.dtype.kind == "c":
             raise ValueError(
@@ -63,7 +63,7 @@ class Tally:
         stored = frozenset({"category" if labels else "text", stored_unit(values)})
         return cls(stored, dict(zip(levels, weights.tolist())), weights.sum())
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         weights: Counter[Level] = Counter(self.weights)
         weights.update(other.weights)
         return Tally(

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import special, stats
 
-from ..arrays import Floats
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/inputs/marginals.ipynb #1c9c484d
 MAX_POINTS = 4096  # resolves shares of 0.03%, and keeps a model file small
@@ -76,7 +76,7 @@ class Marginal:
     count: float | None = None  # the weight of the rows behind it; None if declared
 
     @classmethod
-    def observed(cls, values: Floats, weights: Floats, count: float | None = None) -> "Marginal":
+    def observed(cls, values: Floats, weights: Floats, count: float | None = None) -> Marginal:
         "The distribution of weighted values, among which NaN is missing."
         present, total = ~np.isnan(values), float(weights.sum())
         points, owners = np.unique(values[present], return_inverse=True)
@@ -91,7 +91,7 @@ class Marginal:
         return cls(points, masses, float(weights[~present].sum()) / total, count or total)
 
     @classmethod
-    def declared(cls, distribution: Any, missing: float = 0.0) -> "Marginal":
+    def declared(cls, distribution: Any, missing: float = 0.0) -> Marginal:
         "The rule for a frozen `scipy.stats` distribution."
         values, weights = (_atoms if is_discrete(distribution) else _gauss_rule)(distribution)
         points, owners = np.unique(values[weights > 0].astype(float), return_inverse=True)

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array
 from .tables import as_array, library
+from ..numerics.arrays import Array
 
 # %% ../../nbs/api/inputs/pairing.ipynb #5ae39276
 _SHUFFLE = re.compile(r"(disk|simple|task|p2p)shuffle-|hashjoinp2p-")  # Dask names a task after its class

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from ..blocks import Blocks, T, U
 from .pairing import paired_arrays, paired_parts
 from .tables import block_of, row_slices
-from ..threads import chunks
+from ..numerics.blocks import Blocks
+from ..numerics.threads import chunks
 
 # %% ../../nbs/api/inputs/partitions.ipynb #2ebaf23a
 FAN_IN = 8  # results merged by one task; each may be a Gram matrix
@@ -46,16 +46,16 @@ def _merge(work: _Pass, *results: list[Any]) -> list[Any]:
 
 
 @dataclass(frozen=True)
-class Partitions(Blocks[T]):
+class Partitions[T](Blocks[T]):
     "Blocks made from Dask partitions. Each part is a delayed table, with its delayed vectors by name."
 
     parts: Sequence[tuple[Any, ...]]
     steps: tuple[Callable[[Any], Any], ...] = ()
 
-    def map(self, function: Callable[[T], U]) -> "Partitions[U]":
+    def map[U](self, function: Callable[[T], U]) -> Partitions[U]:
         return Partitions(self.parts, (*self.steps, function))
 
-    def reduce(self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
+    def reduce[U](self, function: Callable[[T], U], combine: Callable[[U, U], U]) -> U:
         from dask.delayed import delayed
 
         work = delayed(_Pass)(delayed((*self.steps, function), traverse=False), delayed(combine))

@@ -8,7 +8,7 @@ __all__ = ['MANY_VALUES', 'FEW_ROWS', 'STEP', 'PHASE', 'CENTRE', 'microaggregate
 # %% ../../nbs/api/inputs/privacy.ipynb #7f991e94
 import numpy as np
 
-from ..arrays import Floats
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/inputs/privacy.ipynb #8445eef8
 MANY_VALUES, FEW_ROWS = 30, 5

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats
 from .columns import Column, encode
 from .pairing import check_order, paired_arrays, paired_parts, shuffles, whole_rows
 from .sources import INFINITE, NO_OFFSET, Faults, as_vector
 from .tables import Name, as_table, block_of, library, match_columns, row_slices
-from ..threads import in_parallel
+from ..numerics.arrays import Array, Floats
+from ..numerics.threads import in_parallel
 
 # %% ../../nbs/api/inputs/queries.ipynb #4c6bb2f9
 @dataclass(frozen=True, eq=False)

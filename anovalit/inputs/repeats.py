@@ -11,8 +11,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import special
 
-from ..arrays import Floats
 from .rows import distinct_rows
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/inputs/repeats.ipynb #7536eb38
 FEW_VALUES = 12  # an ordered column with more is a measurement

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from pandas.util import hash_array
 
-from ..arrays import Array, Floats, Ints
+from ..numerics.arrays import Array, Floats, Ints
 
 # %% ../../nbs/api/inputs/rows.ipynb #f117a518
 SAMPLE_ROWS = 2**17  # enough to choose a few thousand coefficients, and 10 MB per ten columns
@@ -74,10 +74,10 @@ class Rows:
     def __len__(self) -> int:
         return len(self.w)
 
-    def __getitem__(self, rows: Any) -> "Rows":
+    def __getitem__(self, rows: Any) -> Rows:
         return Rows(*(getattr(self, field.name)[rows] for field in fields(Rows)))
 
-    def sampled(self) -> "Rows":
+    def sampled(self) -> Rows:
         "The `SAMPLE_ROWS + 1` distinct rows with the smallest keys."
         order = np.argsort(self.keys)
         if np.diff(self.keys[order]).all():
@@ -89,14 +89,14 @@ class Rows:
         weights = np.add.reduceat(self.w[order], starts)[: SAMPLE_ROWS + 1]
         return replace(self[order[starts[: SAMPLE_ROWS + 1]]], w=weights)
 
-    def joined(self, other: "Rows") -> "Rows":
+    def joined(self, other: Rows) -> Rows:
         "The sample of two samples."
         if len(self) > SAMPLE_ROWS:
             other = other[other.keys <= self.keys[-1]]
         pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(Rows))
         return Rows(*map(np.concatenate, pairs)).sampled()
 
-    def keyed_by_rank(self, classes: bool = False) -> "Rows":
+    def keyed_by_rank(self, classes: bool = False) -> Rows:
         "The same rows with keys that no shift, change of unit or renaming of `classes` can alter."
         ranks = np.empty(self.values.shape, order="F")
         for j, column in enumerate(self.values.T):

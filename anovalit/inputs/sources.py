@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import column_or_1d
 
-from ..arrays import Array, Floats
-from ..blocks import Blocks, Stream
 from .pairing import check_order
 from .partitions import aligned_partitions
 from .tables import as_array, block_of, library, row_slices
+from ..numerics.arrays import Array, Floats
+from ..numerics.blocks import Blocks, Stream
 
 # %% ../../nbs/api/inputs/sources.ipynb #13279c39
 @dataclass(frozen=True, eq=False)
@@ -32,13 +32,13 @@ class Raw:
     groups: Array | None
 
     @classmethod
-    def of(cls, X: Any, vectors: Mapping[str, Any]) -> "Raw":
+    def of(cls, X: Any, vectors: Mapping[str, Any]) -> Raw:
         "The block with these vectors, named as in `fit`. All but `y` may be absent."
         given = {name: as_vector(values, name, len(X)) for name, values in vectors.items()}
         w, offset = given.get("sample_weight", np.ones(len(X))), given.get("offset", np.zeros(len(X)))
         return cls(X, given["y"], w, offset, given.get("groups"))
 
-    def __getitem__(self, kept: Array) -> "Raw":
+    def __getitem__(self, kept: Array) -> Raw:
         groups = None if self.groups is None else self.groups[kept]
         return Raw(self.X[kept], self.y[kept], self.w[kept], self.offset[kept], groups)
 
@@ -92,11 +92,11 @@ class Faults:
     first: int
 
     @classmethod
-    def of(cls, faulty: Array) -> "Faults":
+    def of(cls, faulty: Array) -> Faults:
         "The faults that a mask marks."
         return cls(len(faulty), int(faulty.sum()), int(faulty.argmax()) if len(faulty) else 0)
 
-    def __add__(self, later: "Faults") -> "Faults":
+    def __add__(self, later: Faults) -> Faults:
         first = self.first if self.count else self.rows + later.first
         return Faults(self.rows + later.rows, self.count + later.count, first)
 

@@ -20,8 +20,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ..arrays import Array
-from ..threads import chunks
+from ..numerics.arrays import Array
+from ..numerics.threads import chunks
 
 # %% ../../nbs/api/inputs/tables.ipynb #e04de662
 Name = str | int

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Array, Floats
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/inputs/targets.ipynb #d22061a8
 def _numbers(y: Array) -> Floats:

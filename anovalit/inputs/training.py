@@ -15,8 +15,6 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..arrays import Array, Floats
-from ..blocks import Blocks, InMemory
 from .columns import Column, Level, distinct_values, encode, fingerprints
 from .kinds import Tally, describe
 from .marginals import Marginal
@@ -26,6 +24,8 @@ from .rows import SAMPLE_ROWS, Rows, column_salts, row_keys, row_tags
 from .sources import INFINITE, NO_OFFSET, Faults, Raw, raw_blocks
 from .tables import Name, as_table, check_distinct, names_of, per_column
 from .targets import classes_of, distinct_labels, encode_targets, unknown_targets
+from ..numerics.arrays import Array, Floats
+from ..numerics.blocks import Blocks, InMemory
 
 # %% ../../nbs/api/inputs/training.ipynb #492b7777
 LARGEST = 1e150  # the square of a larger number overflows
@@ -182,7 +182,7 @@ class _Reading:
     rows: Floats  # how many observations each row of the sample stands for
 
     @classmethod
-    def of(cls, raw: Blocks[Raw], encoder: _Encoder) -> "_Reading":
+    def of(cls, raw: Blocks[Raw], encoder: _Encoder) -> _Reading:
         infinite, extremes, missing, salts = raw.sum(encoder.extent)
         infinite.refuse(*INFINITE)
         ends = np.column_stack([np.min(extremes, axis=0)[0], np.max(extremes, axis=0)[1]])

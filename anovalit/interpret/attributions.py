@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats
 from ..expansion import Expansion
 from .effects import Centring, centring_of, check_scale
 from .predictions import to_target, used_nodes
 from ..learning.result import Fit
+from ..numerics.arrays import Floats
 from ..terms import label as term_label
 
 # %% ../../nbs/api/interpret/attributions.ipynb #cb87c93c
@@ -34,7 +34,7 @@ class Attribution:
     n_jobs: int | None
 
     @classmethod
-    def of(cls, fit: Fit, label: int | None, scale: str, n_jobs: int | None = None) -> "Attribution":
+    def of(cls, fit: Fit, label: int | None, scale: str, n_jobs: int | None = None) -> Attribution:
         "`label` is the position of one of more than two classes."
         check_scale(scale)
         centring = centring_of(fit)

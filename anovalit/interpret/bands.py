@@ -11,7 +11,6 @@ from math import prod
 
 import numpy as np
 
-from ..arrays import Floats
 from anovalit.interpret.effects import (
     centring_of,
     check_scale,
@@ -22,6 +21,7 @@ from anovalit.interpret.effects import (
 from .intervals import posterior_error
 from .predictions import is_additive, to_target
 from ..learning.result import Fit
+from ..numerics.arrays import Floats
 from ..terms import Term
 
 # %% ../../nbs/api/interpret/bands.ipynb #52976128

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Floats, Ints
 from .effects import Centring, mean_draws, term_draws
 from .games import in_teams, product_values
 from .predictions import to_target
 from .quadrature import Rule, redrawn
 from ..learning.result import Fit
+from ..numerics.arrays import Floats, Ints
 from ..terms import Term
 
 # %% ../../nbs/api/interpret/controls.ipynb #dbbcce54
@@ -43,7 +43,7 @@ class Control:
     factors: Mapping[int, Floats]  # at the points of each rule
 
     @classmethod
-    def of(cls, fit: Fit, centring: Centring, coefficients: Floats, weights: Floats) -> "Control":
+    def of(cls, fit: Fit, centring: Centring, coefficients: Floats, weights: Floats) -> Control:
         "For a model of one output that is not constant."
         inputs = [term[0] for term in centring.terms if len(term) == 1]
         rules = {j: Rule.of(fit.axes[j], centring.others.get(j)) for j in inputs}

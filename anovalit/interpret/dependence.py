@@ -13,8 +13,8 @@ from math import comb
 import numpy as np
 from scipy import sparse, special
 
-from ..arrays import Floats, Ints
 from ..inputs.repeats import effective_rows, observations
+from ..numerics.arrays import Floats, Ints
 
 # %% ../../nbs/api/interpret/dependence.ipynb #d7c8c0e9
 FALSE_ALARMS = 0.02  # the share of independent tables that the test may call dependent
@@ -100,7 +100,7 @@ class Dependence:
     twins: Ints  # per column, the first of its twins, which may be itself
 
     @classmethod
-    def of(cls, values: Floats, weights: Floats, ordered: Sequence[bool]) -> "Dependence":
+    def of(cls, values: Floats, weights: Floats, ordered: Sequence[bool]) -> Dependence:
         "Test distinct rows of encoded `values`. Columns that are not `ordered` are categories."
         shares, count = weights / weights.sum(), values.shape[1]
         twins, seen = np.arange(count), dict[bytes, int]()

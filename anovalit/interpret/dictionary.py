@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from ..arrays import Floats, Ints
 from ..bases.centred import Centred
 from ..expansion import Expansion
 from ..inputs.repeats import effective_rows, observations
@@ -35,6 +34,7 @@ from anovalit.interpret.predictions import (
 from .sobol import proportions
 from ..learning.result import Fit
 from ..measures import means_of
+from ..numerics.arrays import Floats, Ints
 from ..terms import Layout, Term, closure, runs
 
 # %% ../../nbs/api/interpret/dictionary.ipynb #b5f14a8d
@@ -223,7 +223,7 @@ def covariances(
             "coordinates": found.coordinates,
             "unspanned": unspanned,
         }
-        return replace(found, **{name: array.astype(np.float32) for name, array in rounded.items()})
+        return replace(found, **{name: array.astype(np.float32, "C") for name, array in rounded.items()})
 
     coefficients, alpha = with_draws(fit, None, DRAWS)
     constant, coefficients[0] = coefficients[0].copy(), 0  # a large one would round the rest

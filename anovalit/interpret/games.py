@@ -11,7 +11,7 @@ from functools import cache
 import numpy as np
 from scipy import special
 
-from ..arrays import Floats
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/interpret/games.ipynb #5f01be69
 @cache

@@ -13,12 +13,12 @@ from math import ceil
 
 import numpy as np
 
-from ..arrays import Floats, Ints
 from ..inputs.axes import Axis
 from ..inputs.columns import Column
 from ..inputs.marginals import is_discrete
 from ..inputs.privacy import MANY_VALUES
-from ..tails import beyond_reach
+from ..numerics.arrays import Floats, Ints
+from ..numerics.tails import beyond_reach
 
 # %% ../../nbs/api/interpret/grids.ipynb #46b50945
 TAIL = 1e-3  # the share cut from an unbounded end of a declared distribution
@@ -60,7 +60,7 @@ class Warp:
     spread: float = 0.0  # 0 for the identity
 
     @classmethod
-    def of(cls, column: Column, low: float, high: float) -> "Warp":
+    def of(cls, column: Column, low: float, high: float) -> Warp:
         "For a column that is shown from `low` to `high`."
         shares = [0.25, 0.5, 0.75]
         declared, points = column.distribution, column.marginal.points
@@ -123,7 +123,7 @@ class Grid:
     warp: Warp = Warp()
 
     @classmethod
-    def of(cls, axis: Axis, cells: int) -> "Grid":
+    def of(cls, axis: Axis, cells: int) -> Grid:
         "With at most `cells` cells, unless the input has levels."
         column, declared = axis.column, axis.column.distribution
         points, masses = column.marginal.points, column.marginal.masses

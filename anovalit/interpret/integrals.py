@@ -8,9 +8,9 @@ __all__ = ['STRIP', 'integrate']
 # %% ../../nbs/api/interpret/integrals.ipynb #0c7b15e9
 import numpy as np
 
-from ..arrays import Floats
-from ..kernels import kernel
-from ..lanes import load, multiply_add, store, zeros
+from ..numerics.arrays import Floats
+from ..numerics.kernels import kernel
+from ..numerics.lanes import load, multiply_add, store, zeros
 
 # %% ../../nbs/api/interpret/integrals.ipynb #b62b6f82
 STRIP = 32  # games at once; enough to hide the latency of a multiplication

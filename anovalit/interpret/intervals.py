@@ -12,9 +12,9 @@ from math import comb
 
 import numpy as np
 
-from ..arrays import Array, Floats
 from .effects import centring_of, half_width
 from ..learning.result import Fit
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/interpret/intervals.ipynb #d49ddfcb
 def from_errors(values: Floats, errors: Floats | None, level: float) -> Floats:
@@ -54,7 +54,7 @@ class Hidden:
     together: float
 
     @classmethod
-    def of(cls, fit: Fit, variance: float, chance: float, rows: float, level: float) -> "Hidden":
+    def of(cls, fit: Fit, variance: float, chance: float, rows: float, level: float) -> Hidden:
         "For a score with this `variance` from at least so many `rows`; a useless function gains `chance`."
         terms, marginals = centring_of(fit).terms, [axis.column.marginal for axis in fit.axes]
         varying = np.array([len(marginal.points) + bool(marginal.missing) > 1 for marginal in marginals])

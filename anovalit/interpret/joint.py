@@ -15,8 +15,8 @@ import numpy as np
 from scipy import linalg, special
 from scipy.stats import qmc
 
-from ..arrays import Floats, Ints
 from .intervals import posterior_error
+from ..numerics.arrays import Floats, Ints
 
 # %% ../../nbs/api/interpret/joint.ipynb #3f223204
 JITTER = 1e-10  # lets Cholesky pass a function that earlier ones span
@@ -44,7 +44,7 @@ class Covariances:
     unspanned: Floats  # (2, inputs, outputs): total and Shapley shares of what the dictionary misses
 
     @classmethod
-    def of(cls, gram: Floats, cross: Floats, **others: Any) -> "Covariances":
+    def of(cls, gram: Floats, cross: Floats, **others: Any) -> Covariances:
         "From the functions' correlations, and their covariances with the model in any unit."
         factor, coordinates = _whiten(gram + JITTER * np.eye(len(gram)), cross)
         nothing = np.zeros((2, len(others["twins"]), cross.shape[1]))
@@ -77,7 +77,7 @@ class Game:
     explained: Floats  # by the whole dictionary, for the model and each draw
 
     @classmethod
-    def of(cls, covariances: Covariances, owners: Ints, label: int | None) -> "Game":
+    def of(cls, covariances: Covariances, owners: Ints, label: int | None) -> Game:
         "The game for one output of the model, or for the sum of their variances."
         factor, z = covariances.factor, covariances.output(label)
         moments = factor @ factor.T, np.tensordot(factor, z, 1)
@@ -86,7 +86,7 @@ class Game:
             covariances, owners, *moments, factor @ normal, z[:, :, 0].T @ normal, (z**2).sum(axis=(0, 1))
         )
 
-    def without_errors(self) -> "Game":
+    def without_errors(self) -> Game:
         "The same game for the model alone, without draws or pseudo-rows."
         rows = self.pseudo_rows[:, :0], self.model_rows[:, :0]
         return Game(self.covariances, self.owners, self.gram, self.cross[:, :, :1], *rows, self.explained[:1])
@@ -204,7 +204,7 @@ def _with_unspanned(covariances: Covariances, owners: Ints, label: int | None, f
 
 
 def joint_chance(covariances: Covariances, label: int | None) -> float:
-    "The variance that a useless function would gain on the rows: the posterior variance of a free coordinate."
+    "What a useless function would gain on the rows: the posterior variance of a free coordinate."
     z = covariances.output(label)
     spreads = np.sum((z[..., 1:] - z[..., :1]) ** 2, axis=(1, 2)) / max(z.shape[2] - 1, 1)
     return float(np.quantile(np.r_[0, spreads], 0.9) * covariances.variances.sum())  # the prior holds others

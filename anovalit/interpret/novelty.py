@@ -12,8 +12,6 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..arrays import Floats
-from ..deferred import resolve
 from ..inputs.axes import Axis, axes_nodes
 from ..inputs.columns import Column
 from .effects import centring_of, half_width, per_fit
@@ -21,6 +19,8 @@ from .predictions import predictions, scores, to_target
 from .quadrature import unknown
 from .sobol import score_variances
 from ..learning.result import Fit
+from ..numerics.arrays import Floats
+from ..numerics.deferred import resolve
 
 # %% ../../nbs/api/interpret/novelty.ipynb #711c87b8
 FEWEST_LEVELS = 2.0  # in effect: a rare second level still tells how far levels differ

@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
 from ..expansion import Expansion
 from ..inputs.axes import Axis
 from .effects import centring_of
 from .quadrature import unknown
 from ..learning.result import Fit
 from ..likelihoods.links import Identity
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/interpret/predictions.ipynb #52a3f204
 def used_nodes(expansion: Expansion, axes: Sequence[Axis], values: Floats) -> Floats:

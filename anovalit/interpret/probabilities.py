@@ -10,12 +10,12 @@ import numpy as np
 from scipy import special
 from scipy.stats import qmc
 
-from ..arrays import Floats
 from .bands import Band
 from .effects import centring_of, half_width, per_fit, term_draws, with_draws
 from .predictions import scores
 from .quadrature import Rule
 from ..learning.result import Fit
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/interpret/probabilities.ipynb #9857e5dc
 ROWS = 1024  # they give a probability to about 0.005

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array, Floats, Ints
 from ..inputs.axes import Axis
 from ..inputs.columns import UNSEEN, Column
 from ..inputs.marginals import Marginal
+from ..numerics.arrays import Array, Floats, Ints
 
 # %% ../../nbs/api/interpret/quadrature.ipynb #40e7a8e4
 FAR_TAIL = 1e-10  # a standard log-normal input has 0.001% of its variance beyond
@@ -29,7 +29,7 @@ class Rule:
     count: float | None  # the rows that it was learnt from; None if it is known exactly
 
     @classmethod
-    def of(cls, axis: Axis, other: Marginal | None = None) -> "Rule":
+    def of(cls, axis: Axis, other: Marginal | None = None) -> Rule:
         "For the input's own distribution, or for an `other` one."
         marginal = other or axis.column.marginal
         if other is None and axis.mapping == "native":

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..arrays import Floats
 from ..inputs.axes import Axis
 from ..inputs.columns import Column
 from ..inputs.marginals import Marginal
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/interpret/reach.ipynb #72c29568
 MARGIN = 0.05  # of the data's range: this near to it, the model is still taken as known

@@ -14,13 +14,13 @@ from itertools import combinations_with_replacement, product
 import numpy as np
 from sklearn.utils.extmath import randomized_svd
 
-from ..arrays import Floats, Ints
 from ..inputs.columns import Column
 from .games import in_teams, product_values, shapley_values
 from .quadrature import Rule, unknown
+from ..numerics.arrays import Floats, Ints
+from ..numerics.threads import chunks, in_parallel, thread_count
 from ..remainder.products import Remainder
 from ..terms import Term
-from ..threads import chunks, in_parallel, thread_count
 
 # %% ../../nbs/api/interpret/remainders.ipynb #e194ae99
 BLOCK = 2**20  # deviations that exist at once, per thread

@@ -15,13 +15,13 @@ from itertools import product
 import numpy as np
 from scipy.stats import qmc
 
-from ..arrays import Array, Floats, Ints
 from .controls import Control
 from .effects import Centring, with_draws
 from .predictions import score_draws, to_target
 from .quadrature import Rule
 from .sobol import Variances
 from ..learning.result import Fit
+from ..numerics.arrays import Array, Floats, Ints
 from ..terms import Term, sort_terms
 
 # %% ../../nbs/api/interpret/sampling.ipynb #9ae877cf
@@ -83,7 +83,7 @@ class Figure:
     integrands: Callable[[Floats], Floats]
 
     @classmethod
-    def of_player(cls, members: Array) -> "Figure":
+    def of_player(cls, members: Array) -> Figure:
         "The first-order, total and Shapley parts of the inputs in this mask."
 
         def integrands(values: Floats) -> Floats:
@@ -96,7 +96,7 @@ class Figure:
         )
 
     @classmethod
-    def of_term(cls, members: Sequence[bool]) -> "Figure":
+    def of_term(cls, members: Sequence[bool]) -> Figure:
         "The variance of the term of the inputs in this mask."
         corners = np.array(list(product(*([False, True][: 1 + inside] for inside in members))))
         signs = (-1.0) ** corners.sum(axis=1)

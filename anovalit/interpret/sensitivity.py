@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats, Ints
 from .effects import Centring, centring_of, check_level, check_scale, per_fit
 from .intervals import Hidden, Precision, from_draws, from_errors, with_selection_error
 from .joint import joint_chance, joint_error, joint_indices
@@ -25,8 +24,9 @@ from .sampling import target_variances
 from .sobol import Variances, ranking, score_variances
 from .summary import Summary
 from ..learning.result import Fit
+from ..numerics.arrays import Floats, Ints
+from ..numerics.threads import serial_blas
 from ..terms import label as term_label
-from ..threads import serial_blas
 
 # %% ../../nbs/api/interpret/sensitivity.ipynb #14e78385
 def group_owners(groups: Mapping[Hashable, Sequence[int]], names: Sequence[Hashable]) -> Ints:

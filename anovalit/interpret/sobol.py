@@ -13,7 +13,6 @@ from functools import reduce
 import numpy as np
 from scipy import linalg, sparse
 
-from ..arrays import Floats, Ints
 from ..inputs.axes import Axis
 from .effects import Centring, mean_draws, with_draws
 from .intervals import Precision, posterior_error
@@ -21,6 +20,7 @@ from .quadrature import Rule, redrawn
 from .remainders import CentredRemainder, variances
 from ..learning.result import Fit
 from ..measures import Decomposition, fibres, without_axis
+from ..numerics.arrays import Floats, Ints
 from ..terms import Layout, Term
 
 # %% ../../nbs/api/interpret/sobol.ipynb #61f08663

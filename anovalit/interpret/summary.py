@@ -14,7 +14,6 @@ from itertools import islice
 
 import numpy as np
 
-from ..arrays import Floats, Ints
 from ..inputs.columns import Column
 from ..inputs.rows import Rows, distinct_rows
 from .dependence import Dependence
@@ -22,7 +21,8 @@ from .dictionary import covariances
 from .effects import centring_of
 from .joint import Covariances
 from ..learning.result import Fit
-from ..threads import serial_blas
+from ..numerics.arrays import Floats, Ints
+from ..numerics.threads import serial_blas
 
 # %% ../../nbs/api/interpret/summary.ipynb #a457a227
 ROWS_PER_CELL = 5  # on average, so that an empty cell means a region without data

@@ -13,11 +13,11 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
 from .bands import Band
 from .grids import Grid
 from .summary import Summary
 from ..learning.result import Fit
+from ..numerics.arrays import Floats
 from ..terms import Term
 
 # %% ../../nbs/api/interpret/tabulation.ipynb #2dbb773f

@@ -10,12 +10,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Floats
 from ..expansion import Expansion
 from ..inference.laplace import left_out
 from .noise import Noise
 from .result import Uncertainty
 from ..likelihoods.base import Likelihood
+from ..numerics.arrays import Floats
 from ..selection.growth import choice_freedom
 from ..selection.prior import Prior
 from ..solvers.problem import Batch, Posterior

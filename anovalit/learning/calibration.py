@@ -11,13 +11,13 @@ from dataclasses import replace
 import numpy as np
 from scipy import optimize
 
-from ..arrays import Floats
 from ..inputs.axes import axes_nodes
 from ..inputs.rows import Rows
 from ..inputs.training import Training
 from .result import Fit
 from ..likelihoods.base import Likelihood
 from ..likelihoods.choice import Target
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/learning/calibration.ipynb #93a504c8
 def without_rounding(training: Training) -> Training:

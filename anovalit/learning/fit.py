@@ -13,8 +13,6 @@ from functools import partial
 import numpy as np
 from sklearn.utils import check_random_state
 
-from ..arrays import Floats
-from ..deferred import Deferred, resolve
 from ..expansion import Expansion
 from ..inputs.axes import Axis
 from ..inputs.training import Training
@@ -28,13 +26,15 @@ from .settings import Settings
 from .smoothness import capped, learnt_smoothness, sobolev_weights
 from .weights import counts_of, for_search
 from ..likelihoods.base import Likelihood
+from ..numerics.arrays import Floats
+from ..numerics.deferred import Deferred, resolve
+from ..numerics.threads import serial_blas
 from ..selection.families import flexible_axis
 from ..selection.schedule import Tick, learn
 from ..selection.search import Search, batch_of
 from ..solvers.posterior import posterior_of
 from ..solvers.problem import Solution
 from ..solvers.solve import MAX_ITER, solve, warn_if_short
-from ..threads import serial_blas
 from ..transforms.grouped import Plan
 
 # %% ../../nbs/api/learning/fit.ipynb #e909d61f

@@ -6,21 +6,21 @@
 __all__ = ['ROWS_PER_INPUT', 'ROWS_PER_BIN', 'size_model', 'Noise']
 
 # %% ../../nbs/api/learning/noise.ipynb #75d1a8e7
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..arrays import Floats, Ints
 from ..bases.adapted import Adapted
 from ..expansion import Expansion
 from ..inference.laplace import laplace
 from ..inputs.marginals import Marginal
 from ..likelihoods.exponential import Tweedie
+from ..numerics.arrays import Floats, Ints
+from ..numerics.threads import serial_blas
 from ..solvers.problem import Batch
 from ..terms import Layout
-from ..threads import serial_blas
 from ..transforms.grouped import Plan
 
 # %% ../../nbs/api/learning/noise.ipynb #c2134d92
@@ -75,15 +75,15 @@ class Noise:
     size: Expansion
     quantiles: Floats  # a row per bin: its scaled residuals, evenly spaced in rank from least to greatest
     count: float  # of the residuals in a bin
-    doubt: Expansion | None = None  # a column per draw; None if the fit has no posterior
-    centres: Floats = field(default_factory=lambda: np.zeros(1))  # the mean prediction in each bin
+    draws: Expansion | None  # a column each, in units of the noise; None if the fit has no posterior
+    centres: Floats  # the mean prediction in each bin
 
     @classmethod
     @serial_blas()
     def of(
-        cls, nodes: Floats, predictions: Floats, residuals: Floats, w: Floats, doubt: Expansion | None = None
-    ) -> "Noise":
-        "From out-of-sample `residuals`. With a `doubt`, they must have been divided by $\\sqrt{1 + h}$."
+        cls, nodes: Floats, predictions: Floats, residuals: Floats, w: Floats, draws: Expansion | None = None
+    ) -> Noise:
+        "From out-of-sample `residuals`. With `draws`, they must have been divided by $\\sqrt{1 + h}$."
         sizes = np.abs(residuals)
         sizes += 1e-3 * (w @ sizes) / w.sum() + np.finfo(float).tiny ** 0.5  # exact fits need a logarithm too
         inputs = _related(nodes[:4000], sizes[:4000], w[:4000])
@@ -93,25 +93,25 @@ class Noise:
         bins = np.array_split(np.argsort(predictions, kind="stable"), np.clip(len(w) // ROWS_PER_BIN, 1, 10))
         quantiles = np.array([Marginal.observed(scaled[rows], w[rows]).quantiles(levels) for rows in bins])
         centres = np.array([predictions[rows].mean() for rows in bins])
-        return cls(inputs, size, quantiles, float(w.sum() / len(bins)), doubt, centres)
+        return cls(inputs, size, quantiles, float(w.sum() / len(bins)), draws, centres)
 
     def scale(self, nodes: Floats, predictions: Floats) -> Floats:
         "The expected absolute error of each prediction."
         size = np.exp(self.size(np.column_stack([nodes[:, self.inputs], predictions])))
-        if self.doubt is None:
+        if self.draws is None:
             return np.asarray(size)
-        filled = np.array(nodes)
-        for column, basis in zip(filled.T, self.doubt.bases):
+        draws, filled = self.draws.compact, nodes[:, self.draws.inputs]
+        for column, basis in zip(filled.T, draws.bases):
             if not basis.takes_missing and np.isnan(column).any():
                 column[np.isnan(column)] = basis.measure.median()
-        return np.asarray(size * np.sqrt(1 + (self.doubt(filled) ** 2).mean(axis=1)))
+        return np.asarray(size * np.sqrt(1 + (draws(filled) ** 2).mean(axis=1)))
 
     def margins(self, nodes: Floats, predictions: Floats, level: float) -> Floats:
         "How far below and above each prediction a new observation stays, with probability `level`."
         tail, n = (1 - level) / 2, self.count
         share = max(0.0, (tail * (n + 1) - 1) / max(n - 1, 1))
-        table = np.atleast_2d(self.quantiles)
-        ends = np.array([np.interp([share, 1 - share], np.linspace(0, 1, len(row)), row) for row in table])
+        levels = np.linspace(0, 1, self.quantiles.shape[1])
+        ends = np.array([np.interp([share, 1 - share], levels, row) for row in self.quantiles])
         if tail * (n + 1) < 1:
             student = stats.t(np.clip(n - 1, 1, 10))  # real errors have heavier tails than normal ones
             ends = np.outer(np.abs(ends).max(axis=1), [-1, 1]) * student.isf(tail) / student.isf(1 / (n + 2))

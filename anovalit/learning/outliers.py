@@ -14,14 +14,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import special
 
-from ..arrays import Array, Floats, Ints
-from ..deferred import resolve
 from ..inputs.marginals import Marginal
 from ..inputs.rows import Rows
 from ..inputs.training import Training
 from .calibration import scores_at
 from .result import Fit
-from ..tails import beyond_reach
+from ..numerics.arrays import Array, Floats, Ints
+from ..numerics.deferred import resolve
+from ..numerics.tails import beyond_reach
 
 # %% ../../nbs/api/learning/outliers.ipynb #6c1f64cf
 ALIKE = 10.0  # suspects can have a common cause if their deviations are within this factor
@@ -70,7 +70,7 @@ class Fences:
     high: float
 
     @classmethod
-    def of(cls, training: Training, centre: Callable[[Rows], Floats | float]) -> "Fences":
+    def of(cls, training: Training, centre: Callable[[Rows], Floats | float]) -> Fences:
         "The fences that the sample suggests."
         rows = training.sample
         deviations = rows.y - centre(rows)

@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..deferred import Deferred, resolve
 from ..expansion import Expansion
 from ..inputs.axes import Axis
 from .noise import Noise
 from ..likelihoods.links import Identity, Link
+from ..numerics.arrays import Floats, Ints
+from ..numerics.deferred import Deferred, resolve
 from ..remainder.products import Remainder
 from ..solvers.problem import Path
 

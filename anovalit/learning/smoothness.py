@@ -8,7 +8,7 @@ __all__ = ['LEAST_BANDWIDTH', 'MOST_SHRINKAGE', 'sobolev_weights', 'learnt_smoot
 # %% ../../nbs/api/learning/smoothness.ipynb #e72625f7
 import numpy as np
 
-from ..arrays import Floats
+from ..numerics.arrays import Floats
 from ..selection.prior import Prior
 from ..transforms.grouped import Plan
 

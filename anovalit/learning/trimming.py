@@ -11,16 +11,16 @@ from functools import partial
 
 import numpy as np
 
-from ..arrays import Floats, in_single
 from ..bases.adapted import Adapted
 from ..bases.base import Basis
 from ..bases.categorical import Categorical
-from ..deferred import Deferred, resolve
 from ..expansion import Expansion
 from ..inputs.axes import Axis
 from ..inputs.marginals import Marginal
 from .result import Fit, Uncertainty
-from ..threads import serial_blas
+from ..numerics.arrays import Floats, in_single
+from ..numerics.deferred import Deferred, resolve
+from ..numerics.threads import serial_blas
 
 # %% ../../nbs/api/learning/trimming.ipynb #27ab1cc5
 def gauss_pairs(marginal: Marginal, groups: int) -> Marginal:

@@ -11,12 +11,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Floats
 from ..inputs.axes import Axis
 from ..inputs.repeats import observations
 from ..inputs.rows import Rows
 from ..inputs.training import Training
 from ..likelihoods.base import Likelihood
+from ..numerics.arrays import Floats
 from ..selection.families import families
 from ..selection.scope import Scope
 from ..selection.search import Search

@@ -13,8 +13,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import Array, Floats
 from .links import Identity, Link
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/likelihoods/base.ipynb #f8f382c7
 def row_sums(values: Array) -> Floats:
@@ -80,7 +80,7 @@ class Likelihood(ABC):
         "One of the coefficient tables that give the same predictions."
         return coefficients
 
-    def surrogate(self) -> "Likelihood":
+    def surrogate(self) -> Likelihood:
         "The likelihood under which terms are chosen."
         return self
 
@@ -89,11 +89,11 @@ class Likelihood(ABC):
         "Whether it has parameters that `updated` learns from a fit."
         return False
 
-    def updated(self, y: Array, scores: Array, w: Floats) -> "Likelihood":
+    def updated(self, y: Array, scores: Array, w: Floats) -> Likelihood:
         "The same likelihood, with its own parameters fitted to these rows."
         return self
 
-    def prepared(self, low: float, high: float, mean: Array) -> "Likelihood":
+    def prepared(self, low: float, high: float, mean: Array) -> Likelihood:
         "The likelihood for targets with these ends and this mean. It refuses those that it cannot have."
         if np.any(mean <= self.link.lowest):
             raise ValueError(
@@ -140,7 +140,7 @@ class Standardised(Likelihood):
         )
 
     @classmethod
-    def of(cls, inner: Likelihood, y: Array, w: Floats, offset: Floats) -> "Standardised":
+    def of(cls, inner: Likelihood, y: Array, w: Floats, offset: Floats) -> Standardised:
         "The units for these rows."
         if not inner.dispersed:
             return cls(inner=inner)
@@ -180,5 +180,5 @@ class Standardised(Likelihood):
     def identified(self, coefficients: Array) -> Array:
         return self.inner.identified(coefficients)
 
-    def updated(self, y: Array, scores: Array, w: Floats) -> "Standardised":
+    def updated(self, y: Array, scores: Array, w: Floats) -> Standardised:
         return replace(self, inner=self.inner.updated(y, self.original(scores), w))

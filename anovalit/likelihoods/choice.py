@@ -9,11 +9,11 @@ __all__ = ['LOSSES', 'LEARNT_POWERS', 'Target']
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from ..arrays import Array
 from .base import Likelihood, SquaredError
 from .exponential import Tweedie
 from .links import LINKS, Identity, Link
 from .quantile import Quantile
+from ..numerics.arrays import Array
 
 # %% ../../nbs/api/likelihoods/choice.ipynb #6f4c2b07
 LOSSES = "auto", "squared_error", "poisson", "gamma", "tweedie", "quantile"

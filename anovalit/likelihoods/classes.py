@@ -12,8 +12,8 @@ from math import prod
 import numpy as np
 from scipy.special import expit, log_softmax, softmax
 
-from ..arrays import Array, Floats
 from .base import Likelihood, SquaredError, row_sums
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/likelihoods/classes.ipynb #d41d79f3
 class _OfClasses(Likelihood):

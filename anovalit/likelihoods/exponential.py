@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize
 
-from ..arrays import Array, Floats
 from .base import Likelihood
 from .links import Link, Log
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/likelihoods/exponential.ipynb #1d99bc83
 BEYOND = 1e8  # the bounds lie this factor below the targets' mean and above their greatest
@@ -36,7 +36,7 @@ class ExponentialFamily(Likelihood):
     def unit_deviance(self, y: Floats, mean: Floats) -> Floats:
         "Twice the log-likelihood that is lost by predicting `mean` instead of `y`."
 
-    def prepared(self, low: float, high: float, mean: Array) -> "ExponentialFamily":
+    def prepared(self, low: float, high: float, mean: Array) -> ExponentialFamily:
         if low < 0 or mean <= 0:
             raise ValueError(
                 f"This loss needs targets of 0 or more, not all zero, but y runs from {low:g} to {high:g}. "
@@ -104,7 +104,7 @@ class Tweedie(ExponentialFamily):
     def adaptive(self) -> bool:
         return self.powers is not None
 
-    def updated(self, y: Array, scores: Array, w: Floats) -> "Tweedie":
+    def updated(self, y: Array, scores: Array, w: Floats) -> Tweedie:
         mean = self._local(y, scores)[0]
         logs, squares = np.log(mean) - w @ np.log(mean) / w.sum(), w * ((y - mean) / y.max()) ** 2
         if self.powers is None or np.ptp(logs) < 1e-9:

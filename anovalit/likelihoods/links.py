@@ -12,7 +12,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from ..arrays import Floats
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/likelihoods/links.ipynb #a494a25f
 @dataclass(frozen=True)

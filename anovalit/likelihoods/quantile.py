@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from ..arrays import Array, Floats
 from .base import Likelihood
+from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/likelihoods/quantile.ipynb #83127f20
 WIDTH = 1.5  # c
@@ -60,7 +60,7 @@ class Quantile(Likelihood):
     def imbalance(self, y: Array, scores: Array) -> Floats:
         return np.asarray(self.quantile - (y < self.mean(scores)))
 
-    def prepared(self, low: float, high: float, mean: Array) -> "Quantile":
+    def prepared(self, low: float, high: float, mean: Array) -> Quantile:
         with np.errstate(all="ignore"):
             if not np.isfinite(self.link(np.array(low))):
                 raise ValueError(
@@ -72,7 +72,7 @@ class Quantile(Likelihood):
     def adaptive(self) -> bool:
         return True
 
-    def updated(self, y: Array, scores: Array, w: Floats) -> "Quantile":
+    def updated(self, y: Array, scores: Array, w: Floats) -> Quantile:
         size = w @ np.abs(self.link(y) - scores) / w.sum()
         narrow = replace(self, width=float(WIDTH * size * w.sum() ** -0.25) or self.width)
         density = w @ narrow._curvature(y, scores) / w.sum()

@@ -13,8 +13,8 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 
-from ..arrays import Array, Floats
 from ..interpret.tabulation import CELLS, grids_of
+from ..numerics.arrays import Array, Floats
 from anovalit.plot.models import (
     CONSTANT,
     Model,

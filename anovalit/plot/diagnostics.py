@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.ticker import LogFormatter
 
-from ..arrays import Array, Floats
+from ..numerics.arrays import Array, Floats
 from .models import CONSTANT, ROUNDING, Model, check_model, leading, positions, term_labels
 from anovalit.plot.style import (
     BLUE,

@@ -14,8 +14,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from ..arrays import Floats
 from ..interpret.result import OTHER_TERMS, Sensitivity
+from ..numerics.arrays import Floats
 from .models import CONSTANT, Model, indices_of, leading
 from anovalit.plot.style import (
     BLUE,

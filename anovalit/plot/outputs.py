@@ -15,11 +15,11 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import MaxNLocator, NullLocator
 from sklearn.base import is_classifier
 
-from ..arrays import Floats
 from ..interpret.effects import check_scale
 from ..interpret.predictions import is_additive
 from ..interpret.probabilities import mean_probabilities
 from ..likelihoods.links import Log
+from ..numerics.arrays import Floats
 from .models import Model, check_model
 from .style import literal, number, value_ticks, wrap
 
@@ -47,7 +47,7 @@ class Output:
     factors: bool  # effects are drawn as their exponentials
 
     @classmethod
-    def of(cls, model: Model, label: Hashable | None, scale: str = "target", main: bool = False) -> "Output":
+    def of(cls, model: Model, label: Hashable | None, scale: str = "target", main: bool = False) -> Output:
         "For a `main` effect, or for anything else."
         check_model(model)
         check_scale(scale)

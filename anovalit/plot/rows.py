@@ -13,11 +13,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from ..arrays import Floats
 from ..inputs.columns import Column
 from ..interpret.attributions import REMAINDER, Attribution
 from ..interpret.predictions import is_additive, scores
 from ..interpret.probabilities import of_classes
+from ..numerics.arrays import Floats
 from .models import Model, check_model, encode_row, input_names, leading, term_labels
 from .outputs import Output
 from .scales import LEVEL_LENGTH, describe

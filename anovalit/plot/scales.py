@@ -12,9 +12,9 @@ import numpy as np
 from matplotlib import dates, ticker
 from matplotlib.axis import Axis
 
-from ..arrays import Floats, Ints
 from ..inputs.columns import Column
 from ..interpret.grids import FEW_VALUES, Grid
+from ..numerics.arrays import Floats, Ints
 from .style import digits_for, escape, number, shorten, wrap
 
 # %% ../../nbs/api/plot/scales.ipynb #7d0d1dd8
@@ -61,7 +61,7 @@ class Scale:
     labelled: bool = False  # the cells are evenly spaced, and each has a label
 
     @classmethod
-    def of(cls, grid: Grid, name: str, effects: Floats) -> "Scale":
+    def of(cls, grid: Grid, name: str, effects: Floats) -> Scale:
         "`effects` tells, for each of the grid's points, how much it matters and in which direction."
         values, column = grid.values, grid.column
         known, effects = np.arange(len(values)), effects[: len(values)]

@@ -14,10 +14,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, LogNorm, Normalize
 
-from ..arrays import Array, Floats
 from ..interpret.bands import effect
 from ..interpret.grids import Grid
 from ..interpret.tabulation import CELLS, lift
+from ..numerics.arrays import Array, Floats
 from .models import Model, acting_terms, indices_of, input_names, positions, ranked_terms
 from .outputs import Output
 from .scales import AXIS_NAME_LENGTH, LEVEL_LENGTH, Scale, describe, typical

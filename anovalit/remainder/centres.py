@@ -14,11 +14,11 @@ import numpy as np
 from scipy.linalg import blas, lapack
 from scipy.sparse.linalg import LinearOperator
 
-from ..arrays import Floats, Ints
+from ..numerics.arrays import Floats, Ints
+from ..numerics.threads import chunks, in_parallel, thread_count, threaded_blas
 from .coordinates import SHARED, is_nominal
 from .products import TILE, ProductKernel
 from ..solvers.factors import Factor
-from ..threads import chunks, in_parallel, thread_count, threaded_blas
 from ..transforms.grouped import GroupedTransform, summed_gram
 
 # %% ../../nbs/api/remainder/centres.ipynb #f0ee6049
@@ -42,7 +42,7 @@ class Nystrom:
     whitening: Factor  # R⁻¹, in the precision in which the functions are evaluated
 
     @classmethod
-    def of(cls, kernel: ProductKernel, centres: Floats, dtype: type) -> "Nystrom":
+    def of(cls, kernel: ProductKernel, centres: Floats, dtype: type) -> Nystrom:
         "With those of the `centres` that the precision `dtype` can tell apart."
         matrix = kernel(centres.astype(dtype), centres)
         pstrf, trtri = lapack.get_lapack_funcs(("pstrf", "trtri"), [matrix])

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ..arrays import Floats
 from ..inputs.columns import UNSEEN, Column
+from ..numerics.arrays import Floats
 from .products import Coordinate, ProductKernel
 
 # %% ../../nbs/api/remainder/coordinates.ipynb #ba097ad4

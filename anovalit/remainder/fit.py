@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Array, Floats
 from ..inference.grams import DENSE_LIMIT, SINGLE_NOISE, Gram
 from ..inference.laplace import MODE_STEPS, MODE_TOLERANCE, State, laplace
 from ..inputs.columns import Column
 from ..inputs.rows import Rows
 from ..inputs.training import Training
 from ..likelihoods.base import SquaredError, row_sums
+from ..numerics.arrays import Array, Floats
 from .centres import Joint, Nystrom, centres_of
 from .coordinates import SHARED, first_kernel
 from .pilot import Member, as_columns, linearised, part_of, process_of

@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize
 
-from ..arrays import Array, Floats
 from ..inference.laplace import State, left_out
 from ..likelihoods.base import Likelihood, per_row
+from ..numerics.arrays import Array, Floats
 from .products import ProductKernel
 from .rates import Process, evidence_slopes, learnt_process, left_out_slopes
 from ..solvers.posterior import leverages
@@ -68,13 +68,13 @@ class Member:
     leverage: Floats  # of each row's whole weight
 
     @classmethod
-    def of(cls, state: State) -> "Member":
+    def of(cls, state: State) -> Member:
         "The mode of a posterior."
         batch, mean = state.batch, state.freedom.sum() / len(state.scores)
         leverage = leverages(state.covariance, state.dispersion, batch, state.information, mean) * batch.w
         return cls(state.mode, left_out(state.likelihood, batch.y, state.scores, leverage), leverage)
 
-    def calibrated(self, likelihood: Likelihood, batch: Batch, information: float) -> "Member":
+    def calibrated(self, likelihood: Likelihood, batch: Batch, information: float) -> Member:
         "For the true targets of `batch`, from a fit to a working response with this mean `information`."
         ridge = 0 if likelihood.dispersed else (STEEPEST * information) ** -2
 

@@ -12,9 +12,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..kernels import kernel
-from ..threads import chunks, in_parallel, thread_count
+from ..numerics.arrays import Floats, Ints
+from ..numerics.kernels import kernel
+from ..numerics.threads import chunks, in_parallel, thread_count
 
 # %% ../../nbs/api/remainder/products.ipynb #cded1892
 @dataclass(frozen=True, eq=False)
@@ -58,7 +58,7 @@ class ProductKernel:
         "The column that each coordinate reads."
         return np.array([coordinate.column for coordinate in self.coordinates], int)
 
-    def __getitem__(self, kept: Ints) -> "ProductKernel":
+    def __getitem__(self, kept: Ints) -> ProductKernel:
         return ProductKernel(tuple(self.coordinates[j] for j in kept), self.rough[kept], self.smooth[kept])
 
     def places(self, values: Floats, dtype: type = float) -> Floats:

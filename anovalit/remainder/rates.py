@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import lapack
 
-from ..arrays import Floats, Ints
-from ..kernels import kernel
+from ..numerics.arrays import Floats, Ints
+from ..numerics.kernels import kernel
 from .coordinates import mean_gaps
 from .products import ProductKernel
 
@@ -33,7 +33,7 @@ class Process:
         "θ, φ, s, a and ν in a row."
         return np.hstack([self.kernel.rough, self.kernel.smooth, self.variance, self.additive, self.noise])
 
-    def times(self, factors: Floats) -> "Process":
+    def times(self, factors: Floats) -> Process:
         "The process whose `parameters` are larger by these factors."
         scaled = self.parameters * factors
         rough, smooth = scaled[:-3].reshape(2, -1)

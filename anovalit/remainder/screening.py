@@ -8,9 +8,9 @@ __all__ = ['PAIRED_ROWS', 'SCALES', 'dependence']
 # %% ../../nbs/api/remainder/screening.ipynb #214a55f3
 import numpy as np
 
-from ..arrays import Floats
+from ..numerics.arrays import Floats
+from ..numerics.threads import chunks
 from .products import TILE, ProductKernel
-from ..threads import chunks
 
 # %% ../../nbs/api/remainder/screening.ipynb #9efcb5d2
 PAIRED_ROWS = 2000, 10_000  # each of the first so many rows is paired with each of the first so many

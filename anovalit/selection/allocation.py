@@ -8,7 +8,7 @@ __all__ = ['allocate']
 # %% ../../nbs/api/selection/allocation.ipynb #f6ac95af
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..numerics.arrays import Floats, Ints
 from .prior import Prior
 from ..terms import Layout, Term, runs, sort_terms
 

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
 from ..bases.adapted import Adapted
 from ..bases.base import Basis
 from ..bases.categorical import Categorical
@@ -22,6 +21,7 @@ from ..bases.tabulated import Tabulated
 from ..inputs.axes import Axis
 from ..inputs.columns import Column
 from ..inputs.marginals import Marginal, is_discrete
+from ..numerics.arrays import Floats
 from .prior import Prior
 from .scope import Scope
 

@@ -15,8 +15,8 @@ from math import comb
 import numpy as np
 from scipy import linalg
 
-from ..arrays import Floats
 from ..inference.laplace import State
+from ..numerics.arrays import Floats
 from .prior import Prior
 from .pruning import weak_terms
 from .screening import FEW_VARIABLES, candidates, screen
@@ -68,7 +68,7 @@ class Growth:
 
     def entrants(
         self, state: State, prior: Prior, ranked: Sequence[Term], rounds: int, most: int
-    ) -> tuple["Growth", dict[Term, Floats]]:
+    ) -> tuple[Growth, dict[Term, Floats]]:
         "The `most` candidates that pass by the widest margins after so many `rounds`, with their priors."
         count, paired = comb(len(self.variables), 2), any(len(term) > 1 for term in ranked)
         due = self.rows * count <= 3 * self.tuning.probe_work or rounds % 3 == 1  # costly ones take turns

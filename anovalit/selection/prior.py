@@ -12,7 +12,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, Floats, Ints
+from ..numerics.arrays import Array, Floats, Ints
 from ..terms import Layout, Term
 
 # %% ../../nbs/api/selection/prior.ipynb #a2583ccd
@@ -32,7 +32,7 @@ class Prior:
     terms: dict[Term, Floats] = field(default_factory=dict)  # the amplitude, then a rate per axis
 
     @classmethod
-    def of(cls, spectra: Sequence[Floats], flexible: Array, spread: Floats) -> "Prior":
+    def of(cls, spectra: Sequence[Floats], flexible: Array, spread: Floats) -> Prior:
         "The prior that has no terms, and has learnt nothing."
         offsets = np.zeros(1 + sum(map(len, spectra)))
         return cls(spectra, flexible, spread, spread, offsets)

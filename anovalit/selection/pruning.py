@@ -11,12 +11,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg
 
-from ..arrays import Floats, Ints
 from ..inference.laplace import State
 from ..likelihoods.base import row_sums
+from ..numerics.arrays import Floats, Ints
+from ..numerics.threads import chunks
 from ..solvers.problem import product
 from ..terms import Term
-from ..threads import chunks
 
 # %% ../../nbs/api/selection/pruning.ipynb #374bd200
 def rough_factors(state: State) -> Floats:

@@ -28,7 +28,7 @@ class Scope:
     smoothness: Any = None  # one number, or a number or None for each column
     max_coefficients: int | None = None
     n_jobs: int | None = None
-    tuning: "tuning.Tuning" = field(default_factory=lambda: tuning.TUNING)
+    tuning: tuning.Tuning = field(default_factory=lambda: tuning.TUNING)
 
     def smoothness_of(self, column: int) -> float | None:
         "The Sobolev index that is set for a column."

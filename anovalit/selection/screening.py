@@ -14,9 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
 from ..inference.laplace import State
 from ..likelihoods.base import per_row, row_sums
+from ..numerics.arrays import Floats, Ints
 from .prior import RATES, Prior
 from .tuning import Tuning
 from ..terms import Layout, Term, cross, sort_terms

@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ..arrays import Floats
 from ..inference.grams import DENSE_LIMIT
 from ..inference.laplace import State, laplace
 from ..inputs.axes import Axis, axes_nodes
 from ..inputs.rows import Rows
 from ..likelihoods.base import Likelihood, Standardised
+from ..numerics.arrays import Floats
 from .allocation import allocate
 from .families import first_prior
 from .growth import Growth, cancelling
@@ -58,7 +58,7 @@ class Search:
     @classmethod
     def start(
         cls, axes: Sequence[Axis], rows: Rows, weight: float, scope: Scope, likelihood: Likelihood
-    ) -> "Search":
+    ) -> Search:
         "The constant model, with the prior of the first round."
         bases, given = tuple(axis.basis for axis in axes), scope.bandwidths
         fixed = widest = scope.layout(bases) if scope.fixes_layout else None
@@ -114,7 +114,7 @@ class Search:
     def _rectangles(self, terms: Sequence[Term]) -> Layout:
         return build_layout(self.plan.bases, None, terms, self.scope.bandwidths)
 
-    def _grown(self, budget: int) -> "Search":
+    def _grown(self, budget: int) -> Search:
         if not (self.growth and self.growth.variables):
             return self
         terms, (coefficients, rows) = self.prior.terms, self.scope.tuning.entrant_cost
@@ -142,7 +142,7 @@ class Search:
         F = replace(self.plan, layout=layout).at(self.state.batch.F.nodes)
         return self.state.moved(replace(self.state.batch, F=F), self.prior.precision(layout))
 
-    def advanced(self, budget: int) -> "Search":
+    def advanced(self, budget: int) -> Search:
         "After one more round, with at most `budget` coefficients."
         grown, tuning = self._grown(budget), self.scope.tuning
         layout, truncated = grown._allocated(budget)
@@ -172,12 +172,12 @@ class Search:
             truncated,
         )
 
-    def on(self, rows: Rows) -> "Search":
+    def on(self, rows: Rows) -> Search:
         "The same search with other rows or weights."
         batch = batch_of(self.axes, self.plan, rows, self.likelihood.unit)
         return replace(self, state=self.state.moved(batch, self.state.precision).settled())
 
-    def finished(self) -> "Search":
+    def finished(self) -> Search:
         "With the terms that the last round kept, less the faint ones."
         faint, layout = self.growth.faint(self.state, self.ranked) if self.growth else set(), self.plan.layout
         ranked = [term for term in self.ranked if term not in faint]

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from ..arrays import Floats, Ints
+from ..numerics.arrays import Floats, Ints
 from .prior import RATES, Prior
 from .tuning import Tuning
 from ..terms import Layout

@@ -11,8 +11,8 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Floats
 from ..bases.registry import get_bases
+from ..numerics.arrays import Floats
 from ..terms import Layout, terms_up_to
 from ..transforms.layouts import MAX_COEFFICIENTS, build_layout
 

@@ -9,8 +9,8 @@ __all__ = ['ROUNDING', 'ellipsoid_norm', 'l2_error']
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..arrays import Array
 from ..expansion import Expansion
+from ..numerics.arrays import Array
 from .bounds import check_smoothness
 
 # %% ../../nbs/api/series/norms.ipynb #bd394fb3

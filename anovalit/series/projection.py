@@ -14,8 +14,8 @@ from scipy import stats
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from ..arrays import Floats
 from ..expansion import Expansion
+from ..numerics.arrays import Floats
 from .bounds import rectangle
 from ..transforms.grouped import GroupedTransform
 

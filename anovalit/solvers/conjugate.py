@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..arrays import Array
+from ..numerics.arrays import Array
 from .problem import inner
 
 # %% ../../nbs/api/solvers/conjugate.ipynb #f149fefd

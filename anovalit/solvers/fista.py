@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, Floats
 from ..likelihoods.base import per_row
+from ..numerics.arrays import Array, Floats
 from .conjugate import Iterate, Map
 from .penalties import Penalty
 from .problem import inner

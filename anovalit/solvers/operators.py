@@ -14,10 +14,10 @@ from numpy.typing import ArrayLike
 from scipy.sparse import linalg
 from sklearn.exceptions import ConvergenceWarning
 
-from ..arrays import Array, Floats
-from ..blocks import InMemory
 from ..likelihoods.base import SquaredError
 from ..likelihoods.classes import CLASS_LOSSES
+from ..numerics.arrays import Array, Floats
+from ..numerics.blocks import InMemory
 from .problem import Batch, Solution
 from .solve import MAX_ITER, RIDGE_TOL, solve
 

@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, Floats, Ints
 from ..likelihoods.base import per_row
+from ..numerics.arrays import Array, Floats, Ints
 
 # %% ../../nbs/api/solvers/penalties.ipynb #f21168e2
 @dataclass(frozen=True, eq=False)
@@ -39,7 +39,7 @@ class Penalty(ABC):
     def groups(self, c: Array) -> Ints:
         "For each entry of `c.ravel()`, the number of the group with which it becomes zero."
 
-    def subset(self, keep: Array) -> "Penalty":
+    def subset(self, keep: Array) -> Penalty:
         "The penalty on the coefficients that the mask `keep` selects."
         return type(self)(self.weights[keep], np.unique(np.r_[0, np.cumsum(keep)][self.offsets]))
 

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Array, Floats
 from ..likelihoods.base import Likelihood
+from ..numerics.arrays import Array, Floats
 from .conjugate import conjugate_gradients
 from .factors import Covariance, Diagonal, Factor
 from .problem import Batch, Posterior, inner

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.linalg import get_blas_funcs
 from scipy.sparse.linalg import LinearOperator
 
-from ..arrays import Array, Floats
-from ..deferred import Deferred, resolve
-from ..threads import chunks, threaded_blas
+from ..numerics.arrays import Array, Floats
+from ..numerics.deferred import Deferred, resolve
+from ..numerics.threads import chunks, threaded_blas
 
 # %% ../../nbs/api/solvers/problem.ipynb #01612a5b
 PANEL = 2**22  # entries of a temporary matrix: wide enough for BLAS, and only 32 MB

@@ -12,8 +12,8 @@ from functools import cached_property
 
 import numpy as np
 
-from ..arrays import Array, Floats
 from ..likelihoods.base import per_row
+from ..numerics.arrays import Array, Floats
 from .conjugate import Iterate, Map, conjugate_gradients
 from .factors import ROUNDING, SMALLEST_PIVOT, Factor
 from .problem import inner

@@ -13,9 +13,9 @@ from itertools import combinations_with_replacement
 
 import numpy as np
 
-from ..arrays import Array, Floats
-from ..blocks import Blocks
 from ..likelihoods.base import Likelihood, per_row
+from ..numerics.arrays import Array, Floats
+from ..numerics.blocks import Blocks
 from .conjugate import Map
 from .problem import Batch, inner
 

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..arrays import Array, Floats, Ints
+from ..numerics.arrays import Array, Floats, Ints
 from .factors import Spectrum
 from .fista import Sparse
 from .penalties import term_norms

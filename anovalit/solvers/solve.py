@@ -15,10 +15,11 @@ from numbers import Integral, Real
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from ..arrays import Array, Floats, Ints
-from ..blocks import Blocks
-from ..deferred import Deferred
 from ..likelihoods.base import Likelihood, SquaredError
+from ..numerics.arrays import Array, Floats, Ints
+from ..numerics.blocks import Blocks
+from ..numerics.deferred import Deferred
+from ..numerics.threads import serial_blas
 from .conjugate import Iterate, Map
 from .fista import Sparse
 from .penalties import L1, GroupLasso, Penalty
@@ -27,7 +28,6 @@ from .problem import Batch, Posterior, Solution
 from .ridge import Ridge
 from .risk import Risk
 from .selection import SPECTRUM_LIMIT, Solver, cross_validate, leave_one_out
-from ..threads import serial_blas
 
 # %% ../../nbs/api/solvers/solve.ipynb #9d87af25
 SPARSE: dict[str, type[Penalty]] = {"group_lasso": GroupLasso, "l1": L1}

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import lapack
 
-from ..arrays import Array, Floats
+from ..numerics.arrays import Array, Floats
 from .penalties import Penalty
 from .problem import inner
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 from zipfile import ZIP_STORED, ZipFile, ZipInfo, is_zipfile
 
-from ..atomic import FilePath, replacing
+from .atomic import FilePath, replacing
 
 # %% ../../nbs/api/storage/archive.ipynb #883f8de7
 FORMAT = 2
@@ -58,7 +58,7 @@ def reporting_damage(path: FilePath) -> Iterator[None]:
     "Report whatever goes wrong while a file's contents are interpreted as damage to that file."
     try:
         yield
-    except (ModelFileError, MemoryError):
+    except ModelFileError, MemoryError:
         raise
     except Exception as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")

@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..arrays import Array, in_single
 from ..bases.base import Basis
 from ..bases.centred import WithMissing
 from ..likelihoods.base import Likelihood
+from ..numerics.arrays import Array, in_single
 from .checks import checked
 from anovalit.storage.names import (
     UnsavedLoss,

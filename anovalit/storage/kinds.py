@@ -15,7 +15,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..bases.base import Basis
-from ..deferred import resolve
+from ..numerics.deferred import resolve
 from .checks import checked, require
 from .codec import Decoder, Encoder
 
@@ -88,7 +88,7 @@ def _attribute(owner: Any, name: str) -> Any:
 class Part:
     "Named entries, and perhaps the class that is made of them."
 
-    def __init__(self, make: Callable[..., Any] = dict, /, **entries: "tuple[str, Kind] | Part") -> None:
+    def __init__(self, make: Callable[..., Any] = dict, /, **entries: tuple[str, Kind] | Part) -> None:
         self.make, self.entries = make, entries
 
     def write(self, value: Any, encoder: Encoder) -> Any:

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..atomic import FilePath
 from ..bases.base import Basis
 from ..expansion import Expansion
 from ..inputs.axes import Axis
@@ -25,6 +24,7 @@ from ..learning.noise import Noise
 from ..learning.result import Fit, Uncertainty
 from ..likelihoods.links import LINKS
 from .archive import FORMAT, read_archive, reporting_damage, write_archive
+from .atomic import FilePath
 from .checks import checked, require
 from .codec import Decoder, Encoder
 from .schema import MODEL

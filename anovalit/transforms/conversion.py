@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..kernels import kernel, subroutine
-from ..lanes import load, multiply_add, store, total, zeros
+from ..numerics.arrays import Floats, Ints
+from ..numerics.kernels import kernel, subroutine
+from ..numerics.lanes import load, multiply_add, store, total, zeros
 from .grids import STRETCH, Band, Grid
 
 # %% ../../nbs/api/transforms/conversion.ipynb #895ae5ec
@@ -47,7 +47,7 @@ class Conversion(NamedTuple):
     scratch: int  # the same for the largest grid with several axes
 
     @classmethod
-    def of(cls, grids: Sequence[Grid], positions: Sequence[Ints], multi_indices: Ints) -> "Conversion":
+    def of(cls, grids: Sequence[Grid], positions: Sequence[Ints], multi_indices: Ints) -> Conversion:
         "For grids that hold the coefficients at these `positions` of `multi_indices`."
         bands = list(dict.fromkeys(band for grid in grids for band in grid))
         matrices = [matrix for band in bands for matrix in _forms(band)]

@@ -13,8 +13,8 @@ from math import inf
 
 import numpy as np
 
-from ..arrays import Floats, Ints
 from ..bases.multilevel import Wavelets
+from ..numerics.arrays import Floats, Ints
 from .direct import KEPT_SEEDS, Direct, ruled_part
 from .engine import IMPOSSIBLE, Engine
 from .gridding import Gridding

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Ints
+from ..numerics.arrays import Ints
 
 # %% ../../nbs/api/transforms/embedding.ipynb #8f7719d7
 def embed(indices: Ints, sines: Sequence[bool], half: bool = False) -> tuple[sparse.csc_array, list[Ints]]:

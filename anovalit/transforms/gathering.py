@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..kernels import kernel, subroutine
-from ..lanes import load, multiply_add, store, total
+from ..numerics.arrays import Floats, Ints
+from ..numerics.kernels import kernel, subroutine
+from ..numerics.lanes import load, multiply_add, store, total
 
 # %% ../../nbs/api/transforms/gathering.ipynb #5bdf2046
 class _Side(NamedTuple):

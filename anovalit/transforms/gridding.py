@@ -15,9 +15,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-from ..arrays import Floats, Ints
 from ..bases.base import Basis
 from ..bases.rules import WAVES, Ruled, trigonometric
+from ..numerics.arrays import Floats, Ints
 from .engine import IMPOSSIBLE, MAX_GRID, Binding, Cost, Engine, Routes
 from .kaiser import FINEST_TOL, POINTS_PER_WAVE, WIDTH, response
 

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..arrays import Floats, Ints
 from ..bases.base import Basis
 from ..bases.multilevel import Wavelets, Window
+from ..numerics.arrays import Floats, Ints
 from .engine import Cost
 
 # %% ../../nbs/api/transforms/grids.ipynb #54bddb22

@@ -16,11 +16,11 @@ import numpy as np
 from scipy.linalg import blas
 from scipy.sparse.linalg import LinearOperator
 
-from ..arrays import Array, Floats, Ints
 from ..bases.base import Basis
 from ..bases.registry import BasisLike, get_bases
+from ..numerics.arrays import Array, Floats, Ints
+from ..numerics.threads import chunks, in_parallel, split, thread_count, threaded_blas
 from ..terms import Layout, Term
-from ..threads import chunks, in_parallel, split, thread_count, threaded_blas
 from .costs import ENGINES, SMALL_COST
 from .direct import Direct
 from .layouts import Bandwidths, build_layout
@@ -50,7 +50,7 @@ class Plan:
             raise ValueError(f"tol is a relative error and must lie between 0 and 1, not {self.tol!r}.")
         thread_count(self.n_jobs)
 
-    def at(self, X: Any) -> "GroupedTransform":
+    def at(self, X: Any) -> GroupedTransform:
         "The transform at the nodes `X`."
         transform = GroupedTransform.__new__(GroupedTransform)
         transform._attach(self, _as_nodes(X))

@@ -9,7 +9,7 @@ __all__ = ['WIDTH', 'POINTS_PER_WAVE', 'BETA', 'DEGREE', 'FINEST_TOL', 'polynomi
 import numpy as np
 from scipy import special
 
-from ..arrays import Floats
+from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/transforms/kaiser.ipynb #02ce9334
 WIDTH, POINTS_PER_WAVE = 12, 4

@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Ints
 from ..bases.base import Basis
+from ..numerics.arrays import Ints
 from ..terms import Layout, Term, boxes, count, terms_up_to, union
 
 # %% ../../nbs/api/transforms/layouts.ipynb #84acd849

@@ -18,9 +18,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from ..arrays import Array, Floats, Ints
 from ..bases.base import Basis
 from ..bases.rules import WAVES, Ruled, trigonometric
+from ..numerics.arrays import Array, Floats, Ints
 from ..terms import Layout, Term
 from .embedding import embed
 from .engine import IMPOSSIBLE, MAX_GRID, Binding, Cost, Engine, Routes

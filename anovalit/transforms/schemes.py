@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
 from ..bases.base import Basis
+from ..numerics.arrays import Floats, Ints
+from ..numerics.threads import chunks
 from ..terms import Layout
-from ..threads import chunks
 from .conversion import OFFSET, Conversion, convert
 from .direct import KEPT_SEEDS
 from .engine import Binding, Routes
@@ -46,7 +46,7 @@ class Scheme(NamedTuple):
     lanes: int  # zeros fill each node's values to a multiple of this, their *pitch*
 
     @classmethod
-    def of(cls, bases: Sequence[Basis], layout: Layout, rows: int) -> "Scheme":
+    def of(cls, bases: Sequence[Basis], layout: Layout, rows: int) -> Scheme:
         "The cheapest for about this many rows."
         terms, grids, positions = zip(*_members(bases, layout, rows))
         conversion = Conversion.of(grids, positions, layout.multi_indices)

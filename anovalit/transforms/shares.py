@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..numerics.arrays import Floats, Ints
 from .costs import ENGINES, estimate, options
 from .direct import Direct
 from .engine import Engine

@@ -8,9 +8,9 @@ __all__ = ['BLOCK', 'visit']
 # %% ../../nbs/api/transforms/spreading.ipynb #0947f680
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..kernels import kernel, subroutine
-from ..lanes import load, multiply_add, store, total, zeros
+from ..numerics.arrays import Floats, Ints
+from ..numerics.kernels import kernel, subroutine
+from ..numerics.lanes import load, multiply_add, store, total, zeros
 from .kaiser import DEGREE, WIDTH, polynomials
 
 # %% ../../nbs/api/transforms/spreading.ipynb #e1f2e50a

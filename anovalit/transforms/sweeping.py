@@ -8,10 +8,10 @@ __all__ = ['complete', 'sweep']
 # %% ../../nbs/api/transforms/sweeping.ipynb #206f11ef
 import numpy as np
 
-from ..arrays import Floats, Ints
 from ..bases.filling import fill
 from ..bases.rules import COUNT, FIRST, GIVEN, RULE, SEED
-from ..kernels import kernel
+from ..numerics.arrays import Floats, Ints
+from ..numerics.kernels import kernel
 from .tiles import adjoint_strip, forward_strip, multiply
 
 # %% ../../nbs/api/transforms/sweeping.ipynb #0501cfd5

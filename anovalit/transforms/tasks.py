@@ -13,7 +13,7 @@ from threading import Lock
 
 import numpy as np
 
-from ..arrays import Floats
+from ..numerics.arrays import Floats
 from .engine import Binding
 from .shares import Share
 

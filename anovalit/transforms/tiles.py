@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..kernels import kernel, subroutine
+from ..numerics.arrays import Floats, Ints
+from ..numerics.kernels import kernel, subroutine
 from ..terms import runs
 
 # %% ../../nbs/api/transforms/tiles.ipynb #3884f9ca

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from .. import series
-from ..arrays import Floats
+from ..numerics.arrays import Floats
 from ..plot.style import BLUE, GREY, ORANGE, caption, label_rows, panels
 from .live import live, stack
 

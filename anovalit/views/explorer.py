@@ -18,10 +18,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from .. import plot
-from ..arrays import Floats
 from ..inputs.axes import Axis
 from ..interpret.grids import Grid
 from ..interpret.result import Sensitivity
+from ..numerics.arrays import Floats
 from anovalit.plot.models import (
     Model,
     check_model,

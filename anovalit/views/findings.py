@@ -12,9 +12,9 @@ from unicodedata import bidirectional
 import numpy as np
 from sklearn.base import is_classifier
 
-from ..arrays import Floats
 from ..interpret.result import Sensitivity
 from ..interpret.tabulation import grids_of
+from ..numerics.arrays import Floats
 from ..plot.models import Model, positions
 from ..plot.outputs import Output
 from ..plot.scales import describe

@@ -17,7 +17,6 @@ from matplotlib.figure import Figure
 from sklearn.base import is_classifier
 
 from .. import plot
-from ..atomic import FilePath, replacing
 from ..inputs.axes import Axis
 from ..inputs.privacy import MANY_VALUES
 from ..interpret.grids import extent
@@ -34,6 +33,7 @@ from anovalit.plot.models import (
 from ..plot.outputs import Output, class_labels
 from ..plot.scales import LINE_LENGTH, MOST_LEVELS, describe
 from ..plot.style import drawn, number, title, wrap
+from ..storage.atomic import FilePath, replacing
 from .findings import effect_in_words, isolated, overview, target_of
 from .pages import Picture, Section, page
 from .pictures import svg
