@@ -508,6 +508,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                           'anovalit/inference/laplace.py'),
                                             'anovalit.inference.laplace.State.under': ( 'api/inference/laplace.html#state.under',
                                                                                         'anovalit/inference/laplace.py'),
+                                            'anovalit.inference.laplace.State.used': ( 'api/inference/laplace.html#state.used',
+                                                                                       'anovalit/inference/laplace.py'),
                                             'anovalit.inference.laplace.State.weight': ( 'api/inference/laplace.html#state.weight',
                                                                                          'anovalit/inference/laplace.py'),
                                             'anovalit.inference.laplace.laplace': ( 'api/inference/laplace.html#laplace',

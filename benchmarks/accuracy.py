@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import anovalit as al
 from anovalit import datasets
+from benchmarks.boosting import catboost
 from benchmarks.timing import arguments, print_table
 
 SCORES = pd.read_csv(Path(__file__).with_name("peer_scores.csv"))
@@ -26,10 +27,6 @@ BROADER = sorted(set(SCORES.data) - set(FIRST))
 SET_ASIDE = BROADER[1::3]
 GROUPS = {"all": FIRST + BROADER, "first": FIRST, "broader": BROADER, "set aside": SET_ASIDE}
 MULTICLASS = {"chile_vote", "hpc_jobs", "leaves", "page_blocks", "satellite", "splice"}
-RETIMED = {
-    "catboost": ["airfoil", "abalone", "california_housing", "spambase"],
-    "ebm": ["abalone", "energy_cooling"],
-}
 AUTHORS = {  # training share, the error's unit, and the authors' hand-tuned median
     "airfoil": (0.8, lambda y, test: np.sqrt(np.mean(test**2)), 0.0161),
     "energy_heating": (0.7, lambda y, test: 1, 0.436),
@@ -52,43 +49,33 @@ def split(X, y, seed, share=0.8):
     return X.iloc[train], y.iloc[train], X.iloc[test], y.iloc[test]
 
 
-def ours(X, classify):
-    return (al.ANOVAClassifier if classify else al.ANOVARegressor)(n_jobs=1), X
+def ours(X, y, X_test, classify):
+    """The predictions or probabilities for `X_test`, the CPU seconds of the fit, and the model."""
+    model = (al.ANOVAClassifier if classify else al.ANOVARegressor)(n_jobs=1, verbose=False)
+    with threadpool_limits(1):
+        start = time.process_time()
+        model.fit(X, y)
+        seconds = time.process_time() - start
+    return (model.predict_proba if classify else model.predict)(X_test), seconds, model
 
 
-def catboost(X, classify):
-    from catboost import CatBoostClassifier, CatBoostRegressor
-
-    text = list(X.select_dtypes(exclude="number"))
-    kind = CatBoostClassifier if classify else CatBoostRegressor
-    model = kind(thread_count=1, verbose=0, allow_writing_files=False, cat_features=text)
-    return model, X.fillna(dict.fromkeys(text, "missing")).astype(dict.fromkeys(text, str))
-
-
-def ebm(X, classify):
-    from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
-
-    return (ExplainableBoostingClassifier if classify else ExplainableBoostingRegressor)(n_jobs=1), X
-
-
-def score(make, X, y, splits, classify):
-    """The mean test error, CPU seconds of the fit, and coverage of 90% intervals; and the last model."""
+def score(run, X, y, splits, classify):
+    """The mean test error and CPU seconds of a fit; for our models also the means of other figures."""
     results = []
     for seed in splits:
-        model, table = make(X, classify)
-        X_train, y_train, X_test, y_test = split(table, y, seed)
-        with threadpool_limits(1):
-            start = time.process_time()
-            model.fit(X_train, y_train)
-            seconds, covered = time.process_time() - start, np.nan
+        X_train, y_train, X_test, y_test = split(X, y, seed)
+        found, seconds, *models = run(X_train, y_train, X_test, classify)
         if classify:
-            error = log_loss(y_test, model.predict_proba(X_test), labels=model.classes_)
+            error = log_loss(y_test, found, labels=np.unique(y_train))
         else:
-            error = root_mean_squared_error(y_test, model.predict(X_test))
-        if hasattr(model, "predict_interval"):
-            covered = y_test.between(*model.predict_interval(X_test).T).mean()
-        results.append((error, seconds, covered))
-    return *np.mean(results, axis=0), model
+            error = root_mean_squared_error(y_test, found)
+        row = {"error": error, "seconds": seconds}
+        for model in models:
+            row["covered"] = np.nan if classify else y_test.between(*model.predict_interval(X_test).T).mean()
+            row["interactions"] = sum(len(term) > 1 for term in model.terms_)
+            row["centres"] = len(model.fit_.remainder.weights) if model.fit_.remainder else 0
+        results.append(row)
+    return pd.DataFrame(results).mean()
 
 
 def task(folder, name):
@@ -98,23 +85,20 @@ def task(folder, name):
 
 
 def measured(folder, name, retime):
-    problem, theirs = task(folder, name), PEERS.loc[name].reindex(["catboost", "ebm"])
-    error, seconds, covered, model = score(ours, *problem)
-    X, y, splits, classify = problem
-    slowdown = 1.0
+    (X, y, splits, classify), theirs = task(folder, name), PEERS.loc[name].reindex(["catboost", "ebm"])
+    own, slowdown = score(ours, X, y, splits, classify), 1.0
     if retime:  # one split shows how much slower this machine is than the one of the record
         recorded = SCORES.set_index(["data", "model", "split"]).cpu_seconds[name, "catboost", splits[0]]
-        slowdown = score(catboost, X, y, splits[:1], classify)[1] / recorded
+        slowdown = score(catboost, X, y, splits[:1], classify).seconds / recorded
     return {
         "table": name,
-        "error / CatBoost": error / theirs.error.catboost,
-        "error / EBM": error / theirs.error.ebm,
-        "CPU seconds": seconds,
-        "CPU / CatBoost": seconds / (slowdown * theirs.cpu_seconds.catboost),
-        "CPU / EBM": seconds / theirs.cpu_seconds.ebm,
-        "90% intervals cover": covered,
-        "interactions": sum(len(term) > 1 for term in model.terms_),
-        "centres": len(model.fit_.remainder.weights) if model.fit_.remainder else 0,
+        "error / CatBoost": own.error / theirs.error.catboost,
+        "error / EBM": own.error / theirs.error.ebm,
+        "CPU seconds": own.seconds,
+        "CPU / CatBoost": own.seconds / (slowdown * theirs.cpu_seconds.catboost),
+        "90% intervals cover": own.covered,
+        "interactions": own.interactions,
+        "centres": own.centres,
     }
 
 
@@ -136,19 +120,6 @@ def tables(folder, names, retime, path):
             yield {"table": f"**{title} ({len(part)})**", **cells}
 
 
-def retimed(folder):
-    for make in catboost, ebm:
-        for name in RETIMED[make.__name__]:
-            here, recorded = score(make, *task(folder, name))[1], PEERS.cpu_seconds[name, make.__name__]
-            yield {
-                "peer": make.__name__,
-                "table": name,
-                "here": here,
-                "recorded": recorded,
-                "ratio": here / recorded,
-            }
-
-
 def synthetic():
     rng, n = np.random.default_rng(2027), 4000
     X, y = datasets.friedman1(60).sample(n, 1, rng)
@@ -163,14 +134,13 @@ def synthetic():
 
 def side_by_side(cases):
     for name, X, y in cases:
-        (error, seconds, *_), (their_error, their_seconds, *_) = (
-            score(make, X, y, range(3 if len(y) < 2000 else 1), y.nunique() == 2) for make in (ours, catboost)
-        )
+        splits = range(3 if len(y) < 2000 else 1)
+        own, theirs = (score(run, X, y, splits, y.nunique() == 2) for run in (ours, catboost))
         yield {
             "table": name,
-            "error / CatBoost": error / their_error,
-            "CPU seconds": seconds,
-            "CatBoost's": their_seconds,
+            "error / CatBoost": own.error / theirs.error,
+            "CPU seconds": own.seconds,
+            "CatBoost's": theirs.seconds,
         }
 
 
@@ -230,7 +200,7 @@ def simulators():
 def main():
     options = arguments(
         __doc__,
-        ["tables", "unseen", "retimed", "friedman", "authors", "bandwidths", "simulators"],
+        ["tables", "unseen", "friedman", "authors", "bandwidths", "simulators"],
         tables={"nargs": "+", "choices": GROUPS["all"], "metavar": "NAME", "help": "only these tables"},
         catboost={"action": "store_true", "help": "time CatBoost beside each fit"},
         results={"type": Path, "help": "a CSV file that keeps each table's row, so that a run can go on"},
@@ -249,7 +219,6 @@ def main():
             "Tables that no default was tuned on",
             side_by_side([*stored(["breast_cancer_original", "forest_fires"]), *synthetic()]),
         ),
-        "retimed": ("The peers' CPU seconds on this machine", retimed(folder) if folder else []),
         "friedman": ("Friedman functions", friedman()),
         "authors": ("The authors' tables", authors(folder) if folder else []),
         "bandwidths": ("Noise-free periodic functions", bandwidths()),

@@ -1,10 +1,9 @@
 """Counts, costs and quantiles against a GLM and gradient boosting; shuffled targets; prediction intervals.
 
-`target_scores.csv` holds the peers' held-out losses on split 0, and the section `peers` writes it anew. The
+`target_scores.csv` holds the peers' held-out losses on split 0, and `--peers` writes it anew. The
 boosters run at their defaults, with the same loss, on the target over its mean. CatBoost has no gamma loss,
 and takes Tweedie's with the power 1.99. The GLM is scikit-learn's, on standardised numbers and one-hot
-categories,
-with the best of three penalties on the test rows.
+categories, with the best of three penalties on the test rows.
 """
 
 import warnings
@@ -17,7 +16,8 @@ from sklearn import metrics
 from sklearn.linear_model import QuantileRegressor, TweedieRegressor
 
 import anovalit as al
-from benchmarks.accuracy import read, split
+from benchmarks.accuracy import GROUPS, read, split, task
+from benchmarks.boosting import catboost
 from benchmarks.timing import arguments, print_table
 
 SCORES = Path(__file__).with_name("target_scores.csv")
@@ -39,42 +39,6 @@ SUITED = {
     "quantile 0.5": SKEWED,
     "quantile 0.9": SKEWED,
 }
-REGRESSIONS = [
-    "abalone",
-    "ailerons",
-    "airfoil",
-    "ames",
-    "bike_hourly",
-    "births",
-    "budget_food",
-    "california_housing",
-    "car_prices",
-    "check_times",
-    "college",
-    "communities",
-    "concrete",
-    "cps1988",
-    "cpu_activity",
-    "diamonds",
-    "energy_cooling",
-    "energy_heating",
-    "fish_toxicity",
-    "hotel_rates",
-    "kin8nm",
-    "lecturers",
-    "loans",
-    "medical_cost",
-    "nmes1988",
-    "power_plant",
-    "protein",
-    "rain",
-    "rice_farms",
-    "sacramento",
-    "solder",
-    "storms",
-    "texas_housing",
-    "wine_quality",
-]
 
 
 def parameters(loss):
@@ -91,7 +55,6 @@ def held_out_loss(loss, y, predictions):
 
 def peer_predictions(loss, X, y):
     """Each peer's name with its predictions for the test rows."""
-    from catboost import CatBoostRegressor
     from lightgbm import LGBMRegressor
 
     text, quantile = list(X.select_dtypes(exclude="number")), parameters(loss).get("quantile")
@@ -111,14 +74,8 @@ def peer_predictions(loss, X, y):
     function = (
         f"Quantile:alpha={quantile}" if quantile else f"Tweedie:variance_power={min(POWERS[loss], 1.99)}"
     )
-    model = CatBoostRegressor(
-        loss_function="Poisson" if loss == "poisson" else function,
-        cat_features=text,
-        thread_count=1,
-        verbose=0,
-        allow_writing_files=False,
-    )
-    yield "catboost", unit * model.fit(train, target / unit).predict(test)
+    function = "Poisson" if loss == "poisson" else function
+    yield "catboost", unit * catboost(train, target / unit, test, loss_function=function)[0]
 
 
 def peers(folder):
@@ -149,8 +106,12 @@ def losses(folder):
         yield {"loss": loss, "table": "geometric mean", **pd.DataFrame(ratios).apply(stats.gmean)}
 
 
+def regressions(folder):
+    return [name for name in sorted(GROUPS["all"]) if not task(folder, name)[-1]]
+
+
 def shuffled(folder):
-    for name in REGRESSIONS:
+    for name in regressions(folder):
         (X, y), clean = read(folder, name), 0
         for seed in range(10):
             model = al.ANOVARegressor().fit(X, np.random.default_rng(seed).permutation(y.to_numpy()))
@@ -160,7 +121,7 @@ def shuffled(folder):
 
 
 def coverage(folder):
-    for name in REGRESSIONS:
+    for name in regressions(folder):
         X, y, X_test, y_test = split(*read(folder, name), 0)
         if len(y) + len(y_test) > 2000:
             model = al.ANOVARegressor().fit(X, y)
@@ -177,8 +138,10 @@ def coverage(folder):
 
 
 if __name__ == "__main__":
-    sections = {"losses": losses, "shuffled": shuffled, "coverage": coverage, "peers": peers}
-    options = arguments(__doc__, sections)
+    sections = {"losses": losses, "shuffled": shuffled, "coverage": coverage}
+    options = arguments(__doc__, sections, peers={"action": "store_true", "help": "run only the peers"})
+    if options.peers:
+        sections, options.sections = {"peers": peers}, ["peers"]
     warnings.simplefilter("ignore", UserWarning)
     for section in options.sections if options.data else ():
         print_table(section.capitalize(), sections[section](options.data))

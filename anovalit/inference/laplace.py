@@ -87,9 +87,14 @@ class State:
         return np.asarray(np.clip(1 - self.precision * self.covariance.variances, 1e-12, 1))
 
     @property
+    def used(self) -> float:
+        "The effective degrees of freedom of the whole fit."
+        return float(self.freedom.sum())
+
+    @property
     def spare(self) -> float:
         "The degrees of freedom that are left for the noise."
-        return max(self.weight - float(self.freedom.sum()), 0.5)
+        return max(self.weight - self.used, 0.5)
 
     @property
     def energy(self) -> Floats:
@@ -102,7 +107,9 @@ class State:
         deviance = self.batch.w @ self.likelihood.deviance(self.batch.y, self.scores)
         penalised = deviance + self.dispersion * self.outputs * self.energy.sum()
         volume = self.covariance.log_determinant + np.log(self.precision[1:]).sum()
-        return float(self.likelihood.log_likelihood(penalised, self.weight) + self.outputs * volume / 2)
+        return float(
+            self.likelihood.log_likelihood(float(penalised), self.weight) + self.outputs * volume / 2
+        )
 
     @property
     def next_dispersion(self) -> float:
@@ -121,7 +128,7 @@ class State:
 
     def left_out_errors(self) -> Floats:
         "Each row's error on the target's scale, had the fit not seen that row."
-        batch, mean = self.batch, self.freedom.sum() / self.weight
+        batch, mean = self.batch, self.used / self.weight
         leverage = leverages(self.covariance, self.dispersion, batch, self.information, mean) * batch.w
         return self.likelihood.error(batch.y, left_out(self.likelihood, batch.y, self.scores, leverage))
 
@@ -161,7 +168,7 @@ class State:
     def under(self, precision: Floats) -> State:
         "A step towards the posterior under another prior, from the same Gram matrix."
         dispersion = self.next_dispersion
-        covariance = self.gram.covariance(precision, dispersion, self.freedom.sum() / self.weight)
+        covariance = self.gram.covariance(precision, dispersion, self.used / self.weight)
         return replace(self, precision=precision, dispersion=dispersion, covariance=covariance).stepped()
 
     def moved(self, batch: Batch, precision: Floats) -> State:
@@ -173,7 +180,7 @@ class State:
         gram = Gram.of(
             batch.F, batch.w * learnt.information(batch.y, batch.scores(start)), dispersion, self.gram
         )
-        covariance = gram.covariance(precision, dispersion, self.freedom.sum() / batch.w.sum())
+        covariance = gram.covariance(precision, dispersion, self.used / float(batch.w.sum()))
         return State(batch, learnt, precision, dispersion, gram, covariance, start).stepped()
 
 # %% ../../nbs/api/inference/laplace.ipynb #2594064a

@@ -73,7 +73,7 @@ TOLERANCE = 1e-3  # of that solve, in standard deviations of the noise
 
 def _under_learnt_prior(search: Search, training: Training, settings: Settings, tick: Tick) -> Solution:
     state, standard, weight = search.state, search.likelihood, training.total_weight
-    used, tol = state.freedom.sum() / weight, settings.tol or TOLERANCE
+    used, tol = state.used / weight, settings.tol or TOLERANCE
     if not np.isclose(weight, state.weight, rtol=1e-9):
         state = replace(
             state,

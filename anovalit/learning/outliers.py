@@ -75,7 +75,7 @@ class Fences:
         rows = training.sample
         deviations = rows.y - centre(rows)
         order = np.argsort(-np.abs(deviations), kind="stable")[: np.count_nonzero(deviations)]
-        sizes, unseen = np.abs(deviations[order]), training.total_weight / rows.w.sum()
+        sizes, unseen = np.abs(deviations[order]), training.total_weight / float(rows.w.sum())
         few = order[: np.searchsorted(np.cumsum(rows.w[order]), FEW_ROWS * (1 + 1e-9) * rows.w.sum())]
         firsts = np.sort(np.unique(rows.y[few], return_index=True)[1])
         most = min([len(few), *firsts[max(FEW_VALUES[0], int(FEW_VALUES[1] * len(rows))) :][:1]])
@@ -107,7 +107,7 @@ def set_aside(training: Training, fences: Fences) -> tuple[Training, Ints]:
 
     def census(block: tuple[Rows, Array]) -> tuple[list[tuple[int, Ints]], float, list[tuple[float, float]]]:
         rows, kept = narrowed(block)
-        ends = rows.y.min(initial=np.inf), -rows.y.max(initial=-np.inf)
+        ends = float(rows.y.min(initial=np.inf)), -float(rows.y.max(initial=-np.inf))
         return [(len(kept), np.flatnonzero(kept != block[1]))], float(rows.w.sum()), [ends]
 
     found, weight, ends = training.given.sum(census)

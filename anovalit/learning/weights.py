@@ -34,11 +34,13 @@ def for_search(
     sample = training.sample
     counts = counts_of(training, sample)
     even = replace(sample, w=np.minimum(sample.w, counts))
-    if not likelihood.dispersed or (share := even.w.sum() / sample.w.sum()) > 0.9:
+    if not likelihood.dispersed or (share := float(even.w.sum() / sample.w.sum())) > 0.9:
         return training
     rows, family = even[: scope.tuning.search_rows], families(training.columns, axes)[0]
     state = (
-        Search.start(family, rows, rows.w.sum(), scope, likelihood).advanced(scope.tuning.budgets[0]).state
+        Search.start(family, rows, float(rows.w.sum()), scope, likelihood)
+        .advanced(scope.tuning.budgets[0])
+        .state
     )
     squares, counts = state.residuals**2 / state.information + np.finfo(float).tiny, counts[: len(rows)]
     given, cut = (

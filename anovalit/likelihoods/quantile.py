@@ -75,5 +75,5 @@ class Quantile(Likelihood):
     def updated(self, y: Array, scores: Array, w: Floats) -> Quantile:
         size = w @ np.abs(self.link(y) - scores) / w.sum()
         narrow = replace(self, width=float(WIDTH * size * w.sum() ** -0.25) or self.width)
-        density = w @ narrow._curvature(y, scores) / w.sum()
-        return replace(narrow, density=float(max(density, 1 / (w.sum() * 4 * narrow.width))))
+        density = float(w @ narrow._curvature(y, scores) / w.sum())
+        return replace(narrow, density=max(density, 1 / (float(w.sum()) * 4 * narrow.width)))

@@ -70,7 +70,7 @@ def _fits(
     "The pilot, with its coefficients laid out like those of the joint fit, and the joint fit."
     batch, likelihood, size = state.batch, state.likelihood, functions.shape[1]
     F, simple = (Joint(part_of(batch.F, mask), functions) for mask in (kept, mains))
-    own, information = np.r_[mains[kept], np.ones(size, bool)], linear.w.sum() / state.weight
+    own, information = np.r_[mains[kept], np.ones(size, bool)], float(linear.w.sum()) / state.weight
     if likelihood.dispersed:
         matrix, noise, additive = F.gram(linear.w), state.dispersion, 1.0
         gram = Gram(simple, linear.w, matrix.T[own].compress(own, axis=1))
@@ -121,7 +121,7 @@ def _hopeless(state: State) -> bool:
 
 def _promising(state: State, kernel: ProductKernel, places: Floats, residuals: Floats) -> bool:
     n, scaled = len(places), residuals * np.sqrt(state.batch.w)[:, None]
-    crowded = state.freedom.sum() / n + _optimism(state.batch.F.layout, n) > CROWDED
+    crowded = state.used / n + _optimism(state.batch.F.layout, n) > CROWDED
     return bool(crowded or dependence(kernel, places, scaled) > SIGNIFICANT)
 
 # %% ../../nbs/api/remainder/fit.ipynb #c7805f86

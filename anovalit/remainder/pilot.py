@@ -70,7 +70,7 @@ class Member:
     @classmethod
     def of(cls, state: State) -> Member:
         "The mode of a posterior."
-        batch, mean = state.batch, state.freedom.sum() / len(state.scores)
+        batch, mean = state.batch, state.used / len(state.scores)
         leverage = leverages(state.covariance, state.dispersion, batch, state.information, mean) * batch.w
         return cls(state.mode, left_out(state.likelihood, batch.y, state.scores, leverage), leverage)
 

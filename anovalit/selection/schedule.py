@@ -90,7 +90,7 @@ def _beyond_rows(search: Search) -> float:
         isinstance(basis, Polynomials) and np.isinf(basis.domain).any() for basis in search.plan.bases
     ):
         return 0.0
-    error = float(state.covariance.variances.sum() - state.resolution * state.freedom.sum())
+    error = float(state.covariance.variances.sum() - state.resolution * state.used)
     return error * (error > 1e-5)
 
 

@@ -58,7 +58,7 @@ def _split(
     def worth(cost: float) -> int:
         return int(max(1, min(cost // THREAD_COST, threads, rows // 2)))
 
-    loads, homes = np.zeros(worth(total := costs.sum())), np.zeros(len(terms), int)
+    loads, homes = np.zeros(worth(total := float(costs.sum()))), np.zeros(len(terms), int)
     for t in np.argsort(-costs, kind="stable") if kind.termwise and len(loads) > 1 else ():
         homes[t] = loads.argmin()
         loads[homes[t]] += costs[t]
