@@ -11,6 +11,8 @@ website:
     search: true
     collapse-level: 2
 
+bibliography: refs.bib
+
 format:
   html:
     # This theme and MathML need nothing from the network.
