@@ -162,6 +162,15 @@ def test_the_file_holds_no_targets_and_no_rows(path):
     assert not any(value.tobytes() in contents for value in X.ravel())
 
 
+def test_the_size_follows_the_model_and_not_the_table(path):
+    X = np.random.default_rng(0).random((2000, 1000))
+    y, terms = X[:, :10].sum(axis=1) + X[:, 0] * X[:, 1], [(j,) for j in range(10)]
+    for columns, limit in (10, 200_000), (1000, 3_000_000):
+        model = al.ANOVARegressor(basis="cos", terms=terms, bandwidths=(11,)).fit(X[:, :columns], y)
+        model.save(path)
+        assert model.expansion_.layout.size == 101 and path.stat().st_size < limit
+
+
 class Overdispersed(Tweedie):
     pass
 

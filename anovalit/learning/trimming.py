@@ -102,7 +102,7 @@ def _trimmed_uncertainty(whole: Uncertainty | Deferred[Uncertainty], expansion: 
 def trimmed(fit: Fit) -> Fit:
     "The same model, without what only the search needed."
     remainder = fit.remainder  # beside one, the noise keeps the terms of the expansion that was fitted alone
-    expansion = _cut(fit.expansion, remainder and fit.noise and fit.noise.draws)
+    expansion = _cut(fit.expansion, fit.noise.draws if remainder and fit.noise else None)
     bandwidths, axes = expansion.layout.bandwidths(len(fit.axes)).tolist(), []
     for j, (axis, basis, N) in enumerate(zip(fit.axes, expansion.bases, bandwidths)):
         marginal = _coarse_marginal(axis, N, N > 1 or (remainder is not None and j in remainder.inputs))
