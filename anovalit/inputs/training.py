@@ -158,6 +158,7 @@ class Training:
     classes: Array | None
     has_offset: bool
     has_groups: bool
+    rows: int  # of a positive weight, as the user gave them
 
 
 def _told_apart(sample: Rows, columns: Sequence[Column]) -> tuple[Floats, list[bool]]:
@@ -264,4 +265,5 @@ def read_training(
         classes=classes,
         has_offset=offset is not None,
         has_groups=groups is not None,
+        rows=count,
     )
