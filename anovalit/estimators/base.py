@@ -159,6 +159,17 @@ class ANOVAEstimator(BaseEstimator):
         )
 
     @property
+    def validation_(self) -> pd.Series:
+        """Estimates for new rows, each beside a constant model's as `baseline_...`, and the training `rows`.
+
+        A regressor has `rmse`, `mae` and `r2`, and a classifier `log_loss`, `accuracy` and `auc`. The name of
+        the series says what they are about: a fit that cannot leave rows out gives its "training rows".
+        """
+        if (validation := self._fitted.validation) is None:
+            raise AttributeError("This model's file is older than validation_. Fit the model again.")
+        return validation.figures
+
+    @property
     def alpha_(self) -> float | None:
         "The strength of the penalty, as given or as chosen; None where each term has its own."
         return self._fitted.alpha

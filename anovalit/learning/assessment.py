@@ -14,6 +14,7 @@ from ..expansion import Expansion
 from ..inference.laplace import left_out
 from .noise import Noise
 from .result import Uncertainty
+from .validation import NEW_ROWS, TRAINING_ROWS, Predictions, Validation
 from ..likelihoods.base import Likelihood
 from ..numerics.arrays import Floats
 from ..selection.growth import choice_freedom
@@ -42,6 +43,7 @@ class Assessment:
     likelihood: Likelihood
     optimism: float = 1.0
     numeric: bool = True  # whether new observations get intervals
+    rows: int = 0  # of the whole training set
 
     def _pull(self, leverage: Floats) -> Floats:
         return np.asarray(np.minimum(leverage * self.batch.w / self.counts, np.clip(leverage, 0.95, 0.9999)))
@@ -54,12 +56,14 @@ class Assessment:
         unseen = left_out(likelihood, y, scores, self._pull(influence))
         error, baseline = self.optimism * (w @ likelihood.error(y, unseen)), likelihood.baseline(y, w)
         unexplained = min(float(error / baseline), 1.0) if baseline else 0.0
+        predictions = Predictions.of(likelihood, y, unseen, w, self.counts, scores, self.optimism)
+        validation = Validation.of(predictions, self.rows, NEW_ROWS if influence.any() else TRAINING_ROWS)
         if not self.numeric:
-            return Uncertainty(posterior.draws, None, unexplained)
+            return Uncertainty(posterior.draws, None, unexplained, validation)
         errors, relative = np.sqrt(self.optimism) * (y - likelihood.mean(unseen)), None
         deviation = np.sqrt(posterior.dispersion / np.average(likelihood.information(y, scores), weights=w))
         if posterior.draws is not None and deviation:
             errors = errors / np.sqrt(1 + leverage / (1 - self._pull(leverage)))
             relative = replace(self.expansion, coefficients=posterior.draws[:, :NOISE_DRAWS] / deviation)
         noise = Noise.of(self.batch.F.nodes, likelihood.mean(scores), errors, self.counts, relative)
-        return Uncertainty(posterior.draws, noise, unexplained)
+        return Uncertainty(posterior.draws, noise, unexplained, validation)

@@ -134,9 +134,8 @@ def _fit(training: Training, axes: Sequence[Axis | None], settings: Settings, ti
         if search and learnt and numeric
         else 1
     )
-    assessment = Assessment(
-        batch_of(chosen, plan, rows), counts_of(training, rows), expansion, likelihood, factor, numeric
-    )
+    checked, counts = batch_of(chosen, plan, rows), counts_of(training, rows)
+    assessment = Assessment(checked, counts, expansion, likelihood, factor, numeric, training.rows)
     later = Deferred(lambda: assessment.uncertainty(found.posterior))
     alpha = None if learnt else found.alpha
     fit = Fit(chosen, expansion, later, alpha, found.path, found.n_iter, smoothness, link=likelihood.link)

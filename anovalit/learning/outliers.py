@@ -118,6 +118,7 @@ def set_aside(training: Training, fences: Fences) -> tuple[Training, Ints]:
         blocks=training.blocks.map(inside),
         given=training.given.map(narrowed),
         total_weight=weight,
+        rows=training.rows - sum(len(places) for _, places in found),
         target_range=(float(np.min(ends, axis=0)[0]), -float(np.min(ends, axis=0)[1])),
     )
     return rest, np.concatenate([start + places for start, (_, places) in zip(starts, found)])
@@ -159,7 +160,10 @@ def _unpredicted(fit: Fit, training: Training, rest: Training) -> Fit:
     if share <= known.unexplained or known.draws is None:
         return fit
     factor = np.sqrt(share / (known.unexplained + 1e-15))
-    return replace(fit, uncertainty=replace(known, draws=factor * known.draws, unexplained=share))
+    known = replace(known, draws=factor * known.draws, unexplained=share)
+    return replace(
+        fit, uncertainty=replace(known, validation=known.validation and known.validation.missing(share))
+    )
 
 
 def with_outliers(fit_of: Callable[[Training], Fit], training: Training, policy: str) -> Fit:

@@ -13,6 +13,7 @@ import numpy as np
 from ..expansion import Expansion
 from ..inputs.axes import Axis
 from .noise import Noise
+from .validation import Validation
 from ..likelihoods.links import Identity, Link
 from ..numerics.arrays import Floats, Ints
 from ..numerics.deferred import Deferred, resolve
@@ -27,6 +28,7 @@ class Uncertainty:
     draws: Floats | None  # deviations of the coefficients under the posterior, along a last axis
     noise: Noise | None
     unexplained: float  # the share of the target's variance that the model misses on new rows
+    validation: Validation | None = None  # a file of format 1 has none
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,3 +63,8 @@ class Fit:
     def unexplained(self) -> float:
         "The share of the target's variance that the model misses on new rows."
         return resolve(self.uncertainty).unexplained
+
+    @property
+    def validation(self) -> Validation | None:
+        "The model's errors and calibration on new rows."
+        return resolve(self.uncertainty).validation
