@@ -1,8 +1,9 @@
 PYTHON ?= python3
+PORT ?= 8000
 BIN := $(CURDIR)/.venv/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: demo test lint export outputs lab docs readme install-check
+.PHONY: demo test lint export outputs lab docs serve readme install-check
 
 demo: .venv/.installed
 	.venv/bin/anovalit demo --report report.html
@@ -32,11 +33,19 @@ endif
 docs: .venv/.installed-dev
 	$(WITH_QUARTO) .venv/bin/python -m scripts.site docs
 
+# The site's search works only through a server.
+serve: _docs/index.html
+	.venv/bin/python -m http.server --bind 127.0.0.1 --directory _docs $(PORT)
+
+_docs/index.html: $(wildcard nbs/*.* nbs/*/*.ipynb nbs/api/*/*.ipynb)
+	$(MAKE) docs
+
 install-check:
 	PYTHON=$(PYTHON) scripts/check_install.sh
 
+# The tutorials link to the rest of nbs/, so that is the server's root.
 lab: .venv/.installed-lab
-	.venv/bin/jupyter lab nbs/tutorials
+	.venv/bin/jupyter lab --notebook-dir=nbs --LabApp.default_url=/lab/tree/tutorials/first-fit.ipynb
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv

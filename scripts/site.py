@@ -1,7 +1,8 @@
 """Make the documentation from the notebooks and their stored outputs.
 
-python -m scripts.site docs      render the site into _docs/ with Quarto, and check its links
-python -m scripts.site readme    write README.md and its figure from nbs/index.ipynb
+python -m scripts.site docs             render the site into _docs/ with Quarto, and check its links
+python -m scripts.site docs PATH ...    render only these notebooks, and check nothing
+python -m scripts.site readme           write README.md and its figure from nbs/index.ipynb
 """
 
 import argparse
@@ -23,6 +24,7 @@ from scripts.layers import DEPTH, imported_modules, part_of
 from scripts.notebooks import NOTEBOOKS, PACKAGE, ROOT, notebooks
 
 STAGE, SITE, INDEX = ROOT / "_proc", ROOT / "_docs", NOTEBOOKS / "index.ipynb"
+SOURCE, OVERVIEWS = NOTEBOOKS / "api", ("overview", "package")
 SECTIONS = {
     "Tutorials": "tutorials",
     "How to": "how-to",
@@ -34,14 +36,32 @@ TITLE = re.compile(r"# (?P<title>.+)\n*(?P<description>(?:>.*\n?)*)")
 WIDGET = "application/vnd.jupyter.widget-view+json"
 
 
-def page(path: Path) -> nbformat.NotebookNode:
-    """A notebook as Quarto wants it. Unlike nbdev's own pages, it shows the code that it exports."""
+def titled(path: Path) -> tuple[dict[str, str], nbformat.NotebookNode]:
+    """A notebook's title and description, and the notebook without them."""
     notebook = nbformat.read(path, 4)
     heading = TITLE.match(notebook.cells[0].source)
     if heading is None:
         sys.exit(f"{path} must start with a title, such as '# Terms'.")
     notebook.cells[0].source = notebook.cells[0].source[heading.end() :]
-    front = {"title": heading["title"], "description": re.sub(r"(?m)^> ?", "", heading["description"])}
+    description = " ".join(line.lstrip("> ") for line in heading["description"].splitlines())
+    return {"title": heading["title"], "description": description}, notebook
+
+
+def contents(overview: Path) -> str:
+    """A table of the other notebooks in a folder of the source."""
+    _, *paths = source_pages()[overview.parent.name]
+    row = "| [{title}]({name}) | {description} |"
+    rows = [row.format(name=path.name, **titled(path)[0]) for path in paths]
+    return "\n".join(["## The notebooks", "", "| Notebook | Its job |", "|---|---|", *rows])
+
+
+def page(path: Path) -> nbformat.NotebookNode:
+    """A notebook as Quarto wants it. Unlike nbdev's own pages, it shows the code that it exports."""
+    front, notebook = titled(path)
+    if path.stem == "bibliography":
+        front["nocite"] = "@*"
+    if path.stem in OVERVIEWS and path.parent != SOURCE:
+        notebook.cells.append(nbformat.v4.new_markdown_cell(contents(path)))
     cells = [nbformat.v4.new_raw_cell(f"---\n{yaml.safe_dump(front, allow_unicode=True)}---")]
     for cell in notebook.cells:
         if cell.cell_type == "code":
@@ -61,30 +81,31 @@ def page(path: Path) -> nbformat.NotebookNode:
     return notebook
 
 
-def source_sidebar() -> list[str | dict]:
-    """The source notebooks by layer, each after its package's overview and the ones that it imports."""
-    pages = {}
-    for path in (NOTEBOOKS / "api").rglob("*.ipynb"):
-        if found := re.search(r"default_exp ([\w.]+)", path.read_text(encoding="utf-8")):
-            pages[found[1]] = str(path.relative_to(NOTEBOOKS))
+@cache
+def source_pages() -> dict[str, list[Path]]:
+    """The source notebooks by part and layer, each after its overview and the ones that it imports."""
+    pages = {
+        ".".join(path.relative_to(SOURCE).with_suffix("").parts): path for path in SOURCE.rglob("*.ipynb")
+    }
 
     def height(module: str, above: tuple[str, ...] = ()) -> int:
+        if pages[module].stem in OVERVIEWS:
+            return 0
         path = Path(*module.split(".")).with_suffix(".py")
         below = {m for m in imported_modules(path, (PACKAGE / path).read_bytes()) if m in pages}
         below = {m for m in below if part_of(m) == part_of(module) and m not in above}
         return 1 + max((height(other, (*above, module)) for other in below), default=0)
 
-    def place(module: str) -> tuple:
-        part = part_of(module)
-        return DEPTH.get(part, -1), part, not module.endswith("__init__"), height(module), module
-
-    parts: dict[str, list[str]] = {}
-    for module in sorted(pages, key=place):
+    parts: dict[str, list[Path]] = {}
+    for module in sorted(pages, key=lambda m: (DEPTH.get(part_of(m), -1), part_of(m), height(m), m)):
         parts.setdefault(part_of(module), []).append(pages[module])
-    return [
-        {"section": f"`{part}`", "contents": paths} if paths[1:] else paths[0]
-        for part, paths in parts.items()
-    ]
+    return parts
+
+
+def source_sidebar() -> Iterator[str | dict]:
+    for part, pages in source_pages().items():
+        paths = [str(path.relative_to(NOTEBOOKS)) for path in pages]
+        yield {"section": f"`{part}`", "contents": paths} if paths[1:] else paths[0]
 
 
 def sidebar() -> list[str | dict]:
@@ -94,7 +115,7 @@ def sidebar() -> list[str | dict]:
     for title, folder in SECTIONS.items():
         paths = [str(path.relative_to(NOTEBOOKS)) for path in (NOTEBOOKS / folder).glob("*.ipynb")]
         sections[title] = sorted(paths, key=lambda path: (path not in front, front.rfind(path), path))
-    sections["Reference"].append({"section": "Source notebooks", "contents": source_sidebar()})
+    sections["Reference"].append({"section": "Source notebooks", "contents": [*source_sidebar()]})
     return [
         {"text": "Overview", "href": INDEX.name},
         *({"section": title, "contents": contents} for title, contents in sections.items() if contents),
@@ -125,7 +146,7 @@ def broken_links(site: Path) -> Iterator[str]:
                 yield f"{path.relative_to(site)}: {address}"
 
 
-def docs() -> None:
+def docs(only: list[Path]) -> None:
     if not shutil.which("quarto"):
         sys.exit("Quarto is not on PATH. `make docs` installs it, given micromamba.")
     for folder in STAGE, SITE:
@@ -134,9 +155,10 @@ def docs() -> None:
     for path in notebooks():
         nbformat.write(page(path), STAGE / path.relative_to(NOTEBOOKS))
     (STAGE / "sidebar.yml").write_text(yaml.safe_dump({"website": {"sidebar": {"contents": sidebar()}}}))
-    subprocess.run(["quarto", "render"], cwd=STAGE, check=True)
+    for arguments in [[path.resolve().relative_to(NOTEBOOKS)] for path in only] or [[]]:
+        subprocess.run(["quarto", "render", *arguments], cwd=STAGE, check=True)
     shutil.move(STAGE / SITE.name, SITE)
-    if broken := list(broken_links(SITE)):
+    if not only and (broken := list(broken_links(SITE))):
         sys.exit("Broken links:\n" + "\n".join(broken))
 
 
@@ -162,8 +184,10 @@ def readme() -> dict[Path, bytes]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("action", choices=["docs", "readme"])
-    if parser.parse_args().action == "docs":
-        docs()
+    parser.add_argument("paths", nargs="*", type=Path)
+    arguments = parser.parse_args()
+    if arguments.action == "docs":
+        docs(arguments.paths)
     else:
         for path, contents in readme().items():
             path.write_bytes(contents)
