@@ -26,7 +26,7 @@ TERMS = "inputs offsets multi_indices"
 COVARIANCES = "inputs twins cholesky coordinates variances kurtosis rows unspanned"
 NAMES = {  # once a format is released, its names are never changed or removed
     "": "estimator parameters inputs bases terms coefficients link outputs training "
-    "posterior noise dependence remainder",
+    "posterior noise validation dependence remainder",
     ".inputs": "name kind unit day_first levels pooled pooled_hashes bounds distribution marginal map",
     ".inputs.marginal": "points masses missing rows",
     ".inputs.map": "kind knots exact",
@@ -42,6 +42,7 @@ NAMES = {  # once a format is released, its names are never changed or removed
     ".noise.size": "inputs bases terms coefficients",
     ".noise.size.terms": TERMS,
     ".noise.bins": "centres quantiles rows",
+    ".validation": "subject names values bins",
     ".dependence": "declared independent constant_target ranges score prediction occupancy",
     ".dependence.score": COVARIANCES,
     ".dependence.prediction": COVARIANCES,
