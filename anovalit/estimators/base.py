@@ -27,7 +27,7 @@ from ..interpret.attributions import Attribution
 from ..interpret.bands import Band, effect
 from ..interpret.effects import centring_of, check_level
 from ..interpret.predictions import predictions, to_target
-from ..interpret.probabilities import probability
+from ..interpret.probabilities import probabilities
 from ..interpret.result import Sensitivity
 from ..interpret.sensitivity import sensitivity
 from ..interpret.summary import Summary, summariser
@@ -207,10 +207,8 @@ class ANOVAEstimator(BaseEstimator):
     ) -> Band:
         output, sign = self.score_of(label)
         if scale == "probability" and hasattr(self, "predict_proba"):
-            if len(term) > 1:
-                raise ValueError("Probabilities are for one input; an interaction has only its scores.")
-            return probability(
-                self._fitted, term[0], points[0], level, int(sign > 0) if output is None else output
+            return probabilities(
+                self._fitted, term, points, level, int(sign > 0) if output is None else output
             )
         values, *ends = effect(self._fitted, term, points, level, output, scale)
         low, high = (None if end is None else sign * end for end in ends[::sign])
@@ -223,7 +221,7 @@ class ANOVAEstimator(BaseEstimator):
 
         The index has every level, or a grid over the whole range, and `share` is that of the rows. Under a
         link the effect is how far the term alone moves the prediction from `intercept_`; `scale="link"` gives
-        the term itself. For a classifier, `scale="probability"` gives the probability along one input.
+        the term itself. For a classifier, `scale="probability"` gives the probability at these inputs.
         """
         positions = positions_of(term, [column.name for column in self.columns_], "term")
         if not positions:
