@@ -24,11 +24,20 @@ PIECES, POINTS, HALVINGS = 2**12, 8, 200
 ROUNDING = 1e-9  # how far two evaluations of one value may differ
 
 
+def _atoms(measure: Any) -> Floats:
+    "As far into each tail as the rule for a density goes: a polynomial of high degree has its norm there."
+    middle, reach = measure.median(), 1
+    while measure.pmf([middle - reach, middle + reach]).max() > 2.0**-HALVINGS and reach < PIECES**1.5:
+        reach *= 2
+    nodes = middle + np.arange(-reach, reach + 1)
+    return np.asarray(nodes[measure.pmf(nodes) > 2.0**-HALVINGS])
+
+
 def quadrature(measure: Any, pieces: int = PIECES) -> tuple[Floats, Floats]:
     "Nodes and weights that integrate against a frozen distribution; `pieces` is even."
     if isinstance(getattr(measure, "dist", measure), stats.rv_discrete):
         listed = getattr(getattr(measure, "dist", measure), "xk", None)
-        nodes = np.arange(measure.ppf(1e-15), measure.isf(1e-15) + 1) if listed is None else listed
+        nodes = _atoms(measure) if listed is None else listed
         return np.asarray(nodes, float), measure.pmf(nodes)
     edges = np.r_[2.0 ** np.arange(-HALVINGS, 0), 1 : pieces // 2 + 1] / pieces
     points, weights = np.polynomial.legendre.leggauss(POINTS)

@@ -10,6 +10,8 @@ import anovalit as al
 from anovalit.bases.adapted import Adapted
 from anovalit.bases.categorical import Categorical
 from anovalit.bases.chui import ChuiWang
+from anovalit.bases.polynomial import Stieltjes
+from anovalit.bases.rules import Polynomials
 from anovalit.testing import check_basis
 
 
@@ -95,3 +97,18 @@ def test_the_variants_start_from_a_valid_basis():
 def test_wrong_bases(fault):
     with pytest.raises(AssertionError, match=fault):
         check_basis(WRONG[fault])
+
+
+def test_charlier_polynomials_pass():
+    class Charlier(Polynomials):
+        measure = stats.poisson(3)
+
+        def recurrence(self, N):
+            return np.arange(N) + 3.0, np.sqrt(3.0 * np.arange(N))
+
+    check_basis(Charlier(), tol=1e-8)
+
+
+def test_polynomials_made_for_a_measure_pass():
+    points = np.linspace(-1, 3, 200)
+    check_basis(Stieltjes.of(points, np.exp(-points), 16), tol=1e-8)

@@ -81,8 +81,8 @@ class Axis:
 
     column: Column
     basis: Basis
-    mapping: str = "identity"  # or "native", "table", "affine", "quantile"
-    knots: Floats | None = None  # values in row 0 and their nodes in row 1, for "table" and "affine"
+    mapping: str = "identity"  # or "native", "table", "log" (a table of logarithms), "affine", "quantile"
+    knots: Floats | None = None  # values in row 0 and their nodes in row 1, for a table and "affine"
     exact: bool = False  # the nodes follow the basis's own measure
 
     @classmethod
@@ -177,6 +177,8 @@ class Axis:
         if self.knots is None:
             return values
         x, t = self.knots
+        if self.mapping == "log":
+            values, x = np.log(np.maximum(values, x[0])), np.log(x)
         if self.mapping == "affine":
             values = np.clip(values, *self._far_ends)
             return np.asarray(t[0] + (values - x[0]) * ((t[1] - t[0]) / (x[1] - x[0])))
