@@ -34,10 +34,19 @@ from .tables import Name
 from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/inputs/kinds.ipynb #30beaed8
-MAX_LEVELS = 500  # each level costs a coefficient, and a fit has a few thousand
-MAX_TALLIED = 50_000  # bounds the memory that an identifier takes; only the lightest values are forgotten
+MAX_LEVELS = 500
+MAX_TALLIED = 200_000  # bounds the memory that an identifier takes; only the lightest values are forgotten
 FEW_LEVELS = 8  # so few levels are no identifier, however short the table
 POOL = "(other)"
+
+
+def _zone_name(zone: Any) -> str:
+    "A name by which pandas knows the time zone again, or '' for UTC and for a zone that has none."
+    try:
+        pd.Timestamp(0, tz=str(zone))
+    except KeyError, ValueError:
+        return ""
+    return "" if str(zone) == "UTC" else str(zone)
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,7 @@ class Tally:
     stored: frozenset[str]  # the kinds and units that the storage types imply; "text" leaves them open
     weights: dict[Level, float] = field(default_factory=dict)  # of the distinct values
     present: float = 0.0  # the weight of the values tallied, forgotten ones included
+    zone: str = ""  # of times that are stored with one
 
     @classmethod
     def of(cls, values: pd.Series, name: Name, w: Floats) -> Tally:
@@ -56,7 +66,8 @@ class Tally:
                 f"Complex data not supported: split column {name!r} into its real and imaginary parts."
             )
         if values.dtype.kind in "fiumM":
-            return cls(frozenset({"datetime" if values.dtype.kind == "M" else "number", stored_unit(values)}))
+            kind, unit = "datetime" if values.dtype.kind == "M" else "number", stored_unit(values)
+            return cls(frozenset({kind, unit}), zone=_zone_name(values.dt.tz) if unit == "zoned" else "")
         codes, levels = distinct_values(values[w > 0], name)
         weights = np.bincount(codes + 1, w[w > 0], len(levels) + 1)[1:]
         labels = isinstance(values.dtype, pd.CategoricalDtype) or {*map(type, levels)} == {bool}
@@ -66,9 +77,8 @@ class Tally:
     def __add__(self, other: Tally) -> Tally:
         weights: Counter[Level] = Counter(self.weights)
         weights.update(other.weights)
-        return Tally(
-            self.stored | other.stored, dict(weights.most_common(MAX_TALLIED)), self.present + other.present
-        )
+        kept = dict(weights.most_common(MAX_TALLIED))
+        return Tally(self.stored | other.stored, kept, self.present + other.present, self.zone or other.zone)
 
 # %% ../../nbs/api/inputs/kinds.ipynb #b8e70df4
 def are_codes(texts: pd.Series, rows: float) -> bool:

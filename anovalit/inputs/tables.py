@@ -54,6 +54,8 @@ def as_table(X: Any) -> Any:
         X = X.to_pandas()
     elif isinstance(X, np.ma.MaskedArray | Mapping) or (isinstance(X, np.ndarray) and X.dtype.names):
         X = pd.DataFrame(X)
+    elif isinstance(X, list | tuple) and X and all(isinstance(row, Mapping) for row in X):
+        X = pd.DataFrame(list(map(dict, X)))
     elif not isinstance(X, pd.DataFrame) and library(X) != "dask":
         X = nw.from_native(X, pass_through=True)
         if isinstance(X, nw.LazyFrame):

@@ -158,6 +158,7 @@ class Training:
     classes: Array | None
     has_offset: bool
     has_groups: bool
+    zones: dict[int, str]  # the names of the time zones that columns have
     rows: int  # of a positive weight, as the user gave them
 
 
@@ -265,5 +266,6 @@ def read_training(
         classes=classes,
         has_offset=offset is not None,
         has_groups=groups is not None,
+        zones={j: tally.zone for j, tally in enumerate(tallies) if tally.zone},
         rows=count,
     )
