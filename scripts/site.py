@@ -69,6 +69,10 @@ def page(path: Path) -> nbformat.NotebookNode:
             cell.source = DIRECTIVE.sub("", cell.source)
             if "hide" in directives or not cell.source.strip():
                 continue
+            texts = [output.get("data", {}).get("text/markdown") for output in cell.outputs]
+            if "echo: false" in directives and texts and all(texts):  # so that their headings are the page's
+                cells.append(nbformat.v4.new_markdown_cell("\n\n".join(texts)))
+                continue
             cell.outputs = [output for output in cell.outputs if WIDGET not in output.get("data", ())]
             for output in cell.outputs:
                 # Quarto loads scripts from the network for HTML outputs, but not for HTML in Markdown.
@@ -84,9 +88,8 @@ def page(path: Path) -> nbformat.NotebookNode:
 @cache
 def source_pages() -> dict[str, list[Path]]:
     """The source notebooks by part and layer, each after its overview and the ones that it imports."""
-    pages = {
-        ".".join(path.relative_to(SOURCE).with_suffix("").parts): path for path in SOURCE.rglob("*.ipynb")
-    }
+    paths = [path for path in notebooks() if path.is_relative_to(SOURCE)]
+    pages = {".".join(path.relative_to(SOURCE).with_suffix("").parts): path for path in paths}
 
     def height(module: str, above: tuple[str, ...] = ()) -> int:
         if pages[module].stem in OVERVIEWS:
