@@ -6,20 +6,31 @@
 __all__ = ['ANOVARegressor']
 
 # %% ../../nbs/api/estimators/regressor.ipynb #3894d99c
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 
-from .base import ANOVAEstimator
+from .outputs import SeveralOutputs
 from .scoring import blockwise_r2
 from ..interpret.effects import check_level
 from ..interpret.novelty import prediction_intervals
-from ..numerics.arrays import Ints
+from ..numerics.arrays import Array, Floats, Ints
 from ..numerics.deferred import resolve
+from ..studies.propagation import OutputDistribution, threshold_of
+from ..studies.spaces import check_count, generator
+from ..studies.suggestions import suggestions
+from ..studies.surrogates import Surrogate, errors, gradients
 
 # %% ../../nbs/api/estimators/regressor.ipynb #74702b23
-class ANOVARegressor(RegressorMixin, ANOVAEstimator):
+def _side_by_side(functions: Sequence[Callable[..., Array]], values: Floats, *offset: Floats) -> Array:
+    return np.stack([function(values, *offset) for function in functions], axis=1)
+
+
+class ANOVARegressor(RegressorMixin, SeveralOutputs):
     """A truncated ANOVA expansion. What is set stays as set; what is left at "auto" is learnt from the data.
 
     Parameters
@@ -43,8 +54,10 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
         See `available_bases()`. A categorical column always gets its contrasts.
     bandwidths : "auto", one per order, or a dict from term to N or to one N per axis
         N counts the functions of one variable, the constant included.
-    distributions : None, "native", frozen `scipy.stats` distributions, or a list or dict of them by column
+    distributions : None, "native", a distribution, or a list or dict of them by column
         None learns them from the data. "native" takes the values as nodes, under the basis's own measure.
+        A distribution is one of SciPy or OpenTURNS, or `(low, high)` for a uniform one. All inputs at once
+        may be a SALib problem, a joint one of OpenTURNS, a `multivariate_normal` or a `GaussianCopula`.
     penalty : "ridge", "group_lasso" or "l1"
         The group lasso sets whole terms to zero, and l1 single coefficients. Only ridge gives intervals for
         the indices.
@@ -72,6 +85,8 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
     Attributes
     ----------
     link_ : str
+    outputs_ : Index
+        The labels of the outputs, if `y` has two dimensions. `output(label)` is the model of one.
     terms_ : list of tuples of columns
     intercept_ : float, or one per class if there are more than two
     expansion_ : Expansion
@@ -120,24 +135,93 @@ class ANOVARegressor(RegressorMixin, ANOVAEstimator):
 
         A weight says how precise a row is, and a weight of 2 equals a repeated row. Fit a rate as
         `count / exposure` with the exposure as its weight. `offset` is added to each row's score.
+        `y` may have a column for each of several outputs.
         """
-        return self._fit(X, y, sample_weight, classify=False, offset=offset)
+        return self._fit_outputs(X, y, sample_weight, offset=offset)
 
-    def predict(self, X: Any, *, offset: Any = None) -> Any:
-        "The prediction for each row; lazy for a Dask table."
-        return self._map_values(self._predictions(), X, offset=offset)
+    def _of_each(self, make: Callable[[Self], Callable[..., Array]]) -> Callable[..., Array]:
+        "The function of rows that `make` gives for one output, with a second axis if there are several."
+        return partial(_side_by_side, list(map(make, self._each))) if self._several else make(self)
+
+    def _surrogate(self, purpose: str | None = None) -> Surrogate:
+        surrogate = Surrogate(self._fitted, self.n_jobs)
+        if purpose and not surrogate.draws:
+            raise ValueError(
+                f"{purpose} needs the model's posterior, and this fit has none. Use penalty='ridge'."
+            )
+        return surrogate
+
+    def predict(self, X: Any, return_std: bool = False, *, offset: Any = None) -> Any:
+        """The prediction for each row; lazy for a Dask table.
+
+        With `return_std`, also the standard deviation of the model's error in it, which holds no noise.
+        """
+        prediction = self._map_values(self._of_each(lambda one: one._predictions()), X, offset=offset)
+        if not return_std:
+            return prediction
+        spread = self._of_each(lambda one: partial(errors, one._surrogate("return_std")))
+        return prediction, self._map_values(spread, X, offset=offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
-        "The share $R^2$ of the variance of `y` that the predictions explain."
-        return blockwise_r2(self.predict(X, offset=offset), y, sample_weight)
+        "The share $R^2$ of the variance of `y` that the predictions explain; the mean over several outputs."
+        predictions = self.predict(X, offset=offset)
+        if not self._several:
+            return blockwise_r2(predictions, y, sample_weight)
+        return float(
+            np.mean(
+                [
+                    blockwise_r2(predictions[:, j], own, sample_weight)
+                    for j, own in enumerate(self._targets(y))
+                ]
+            )
+        )
 
     def predict_interval(self, X: Any, level: float = 0.9, *, offset: Any = None) -> Any:
-        "An (n, 2) array of intervals, each of which holds a new observation with probability `level`."
+        """An (n, 2) array of intervals, each of which holds a new observation with probability `level`.
+
+        For m outputs its shape is (n, m, 2).
+        """
         check_level(level)
-        resolve(self._fitted.uncertainty)  # once, and not in every thread or worker
-        return self._map_values(
-            partial(prediction_intervals, self._fitted, level, self.n_jobs), X, offset=offset
-        )
+
+        def intervals(one: Self) -> Callable[..., Array]:
+            resolve(one._fitted.uncertainty)  # once, and not in every thread or worker
+            return partial(prediction_intervals, one._fitted, level, self.n_jobs)
+
+        return self._map_values(self._of_each(intervals), X, offset=offset)
+
+    def gradient(self, X: Any, label: Any = None, *, offset: Any = None) -> Any:
+        "A frame of the prediction's derivative by each numeric input, in that input's own unit."
+        one = self.output(label)
+        numeric = {j: column.name for j, column in enumerate(one.columns_) if column.kind == "number"}
+        slopes = partial(gradients, one._predictions(), one._fitted.axes, list(numeric))
+        return self._map_values(slopes, X, list(numeric.values()), offset)
+
+    def propagate(
+        self, distributions: Any = None, level: float = 0.95, label: Any = None
+    ) -> OutputDistribution:
+        """The distribution of the prediction: its `mean`, `std`, `quantile(q)` and `probability(above=...)`.
+
+        Each has an interval at `level` for the model's own error. `distributions` replaces those of the fit.
+        """
+        check_level(level)
+        one = self.output(label)
+        space = one._question(distributions).space()
+        return OutputDistribution(one._surrogate(), space, level, vars(one)["target_name_"] or "the output")
+
+    def suggest(
+        self, n: int, above: float | None = None, below: float | None = None, label: Any = None
+    ) -> pd.DataFrame:
+        """`n` further runs that most improve the model, the best first.
+
+        Given a threshold, they most improve the probability that the output lies `above` or `below` it.
+        """
+        event = None if above is None and below is None else threshold_of(above, below)
+        chosen = self._each if self._several and label is None and not event else [self.output(label)]
+        question, surrogates = chosen[0]._question(), [one._surrogate("suggest") for one in chosen]
+        # Each size of design has candidates of its own.
+        seed = int(generator(self.random_state or 0).integers(2**31) + question.summary.joint.rows)
+        values = suggestions(surrogates, question.space(), check_count(n), event, seed)
+        return pd.DataFrame({column.name: column.decode(own) for column, own in zip(self.columns_, values.T)})
 
     @property
     def link_(self) -> str:
