@@ -20,6 +20,7 @@ from ..interpret.effects import check_level
 from ..interpret.novelty import prediction_intervals
 from ..numerics.arrays import Array, Floats, Ints
 from ..numerics.deferred import resolve
+from ..studies.curves import Curve
 from ..studies.propagation import OutputDistribution, threshold_of
 from ..studies.spaces import check_count, generator
 from ..studies.suggestions import suggestions
@@ -139,8 +140,14 @@ class ANOVARegressor(RegressorMixin, SeveralOutputs):
         """
         return self._fit_outputs(X, y, sample_weight, offset=offset)
 
-    def _of_each(self, make: Callable[[Self], Callable[..., Array]]) -> Callable[..., Array]:
+    def _of_each(
+        self, make: Callable[[Self], Callable[..., Array]], of_curve: Callable[..., Array], offset: Any
+    ) -> Callable[..., Array]:
         "The function of rows that `make` gives for one output, with a second axis if there are several."
+        if self._curve and offset is not None:
+            raise ValueError("This model of a curve was fitted without an offset, so it takes none.")
+        if self._curve:
+            return partial(of_curve, self._curve, self.parts_[0]["fit_"])
         return partial(_side_by_side, list(map(make, self._each))) if self._several else make(self)
 
     def _surrogate(self, purpose: str | None = None) -> Surrogate:
@@ -156,10 +163,14 @@ class ANOVARegressor(RegressorMixin, SeveralOutputs):
 
         With `return_std`, also the standard deviation of the model's error in it, which holds no noise.
         """
-        prediction = self._map_values(self._of_each(lambda one: one._predictions()), X, offset=offset)
+        prediction = self._map_values(
+            self._of_each(lambda one: one._predictions(), Curve.predictions, offset), X, offset=offset
+        )
         if not return_std:
             return prediction
-        spread = self._of_each(lambda one: partial(errors, one._surrogate("return_std")))
+        spread = self._of_each(
+            lambda one: partial(errors, one._surrogate("return_std")), Curve.errors, offset
+        )
         return prediction, self._map_values(spread, X, offset=offset)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> float:
@@ -187,7 +198,9 @@ class ANOVARegressor(RegressorMixin, SeveralOutputs):
             resolve(one._fitted.uncertainty)  # once, and not in every thread or worker
             return partial(prediction_intervals, one._fitted, level, self.n_jobs)
 
-        return self._map_values(self._of_each(intervals), X, offset=offset)
+        return self._map_values(
+            self._of_each(intervals, partial(Curve.intervals, level=level), offset), X, offset=offset
+        )
 
     def gradient(self, X: Any, label: Any = None, *, offset: Any = None) -> Any:
         "A frame of the prediction's derivative by each numeric input, in that input's own unit."

@@ -13,8 +13,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..inputs.marginals import Marginal
 from ..inputs.tables import warn_caller
 from ..inputs.training import check_distribution
+from ..interpret.effects import Centring
 from ..interpret.intervals import from_draws
 from ..interpret.reach import check_declared, other_marginal
 from ..interpret.result import Sensitivity
@@ -23,6 +25,7 @@ from ..interpret.summary import Summary
 from ..learning.result import Fit
 from ..likelihoods.links import Identity
 from ..numerics.arrays import Floats, Ints
+from .curves import Curve
 from .declared import Declared
 from .shapley import copula_forms
 from .spaces import Space
@@ -67,15 +70,33 @@ class Question:
         }
         return cls(fit, summary, others, given.dependence(correlation), distributions is not None)
 
+    @property
+    def described(self) -> bool:
+        "Whether the marginals and the correlation are all there is to know of the inputs."
+        return (
+            self.stated or self.summary.declared or self.summary.independent or self.correlation is not None
+        )
+
+    def _marginals(self) -> dict[int, Marginal]:
+        "The rules of the `others`, if the runs reach as far as every distribution."
+        axes, ranges, rows = self.fit.axes, self.summary.ranges, self.summary.joint.rows
+        for j in set(range(len(axes))) - set(self.others):
+            check_declared(axes[j].column, ranges[j], rows)
+        return {j: other_marginal(axes[j], other, ranges[j], rows) for j, other in self.others.items()}
+
+    def along(self, curve: Curve) -> Floats:
+        "The (3, inputs, outputs, 1 + draws) parts of the variance, where the fit is of a curve's components."
+        if self.correlation is None:
+            return curve.parts(self.fit, Centring.of(self.fit, self._marginals()))
+        forms = self.forms(np.arange(len(self.fit.axes)))
+        return np.asarray(
+            np.einsum("ji,fpsik,jk->fpjs", curve.loadings, forms, curve.loadings, optimize=True)
+        )
+
     def space(self) -> Space:
         "The inputs' joint distribution, if the runs reach that far."
-        axes, summary = self.fit.axes, self.summary
-        for j, (axis, reach) in enumerate(zip(axes, summary.ranges)):
-            if j in self.others:
-                other_marginal(axis, self.others[j], reach, summary.joint.rows)
-            else:
-                check_declared(axis.column, reach, summary.joint.rows)
-        if not (self.stated or summary.declared or summary.independent or self.correlation is not None):
+        axes, _ = self.fit.axes, self._marginals()
+        if not self.described:
             warn_caller(
                 "The inputs depend on each other in the data, but are drawn independently here. "
                 "Declare their distribution with distributions=, and their dependence with a GaussianCopula."
