@@ -16,7 +16,6 @@ import pandas as pd
 from .base import ANOVAEstimator
 from ..expansion import Names
 from ..inputs.columns import Column
-from ..inputs.pairing import check_order
 from ..inputs.sources import as_vector
 from ..inputs.tables import as_array, as_table, block_of, library, names_of
 from ..inputs.targets import encode_targets
@@ -106,7 +105,6 @@ class SeveralOutputs(ANOVAEstimator):
             return None  # a fit of each output names the fault
         if not (outputs := Outputs.of(y[rows], w[rows])).related:
             return None
-        check_order(as_table(X), {"y": _column(table, 0)})
         blend = np.zeros(len(y))
         blend[rows] = outputs.blend
         part = self._fit_one(X, blend, sample_weight, {}, link="identity", remainder=False, outliers="keep")

@@ -57,7 +57,7 @@ class Outputs:
 
     @property
     def blend(self) -> Floats:
-        "The sum of the components, each with the sign that its skewness gives it."
+        "The sum of the components, each signed by its skewness, since the decomposition leaves signs open."
         return np.asarray(self.scores @ np.where(self.shares @ self.scores**3 < 0, -1, 1))
 
 # %% ../../nbs/api/studies/components.ipynb #c081e2dc

@@ -219,7 +219,9 @@ def portable(distributions: Any, names: Sequence[Name]) -> Any:
 
     def foreign(given: Any) -> bool:
         if isinstance(given, GaussianCopula):
-            return foreign(given.marginals)
+            return foreign(given.marginals) or not isinstance(
+                given.correlation, np.ndarray | list | dict | Real
+            )
         if isinstance(given, Mapping | pd.Series | list | tuple | np.ndarray):
             return any(map(foreign, given.values() if isinstance(given, Mapping) else given))
         return any(hasattr(given, name) for name in ("iccdf", "getClassName", "cov_object"))

@@ -97,7 +97,7 @@ def from_scipy(distribution: Any) -> Any:
     low, high = distribution.support()
     if np.ndim(low) or np.isnan(low):
         raise ValueError(f"{distribution!r} needs one valid number for each parameter.")
-    if not distribution.pmf(distribution.median()):
+    if not np.isinf(distribution.pdf(distribution.median())):  # the density of an atom
         return continuous(distribution.icdf, distribution.iccdf, (low, high))
     low, high = (
         end if np.isfinite(end) else far(NEGLIGIBLE)
