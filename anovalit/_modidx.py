@@ -1911,6 +1911,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                          'anovalit.related.groups._joined': ( 'api/related/groups.html#_joined',
                                                                               'anovalit/related/groups.py'),
                                          'anovalit.related.groups._pairs': ('api/related/groups.html#_pairs', 'anovalit/related/groups.py'),
+                                         'anovalit.related.groups._unexplained': ( 'api/related/groups.html#_unexplained',
+                                                                                   'anovalit/related/groups.py'),
                                          'anovalit.related.groups._unrelated_share': ( 'api/related/groups.html#_unrelated_share',
                                                                                        'anovalit/related/groups.py'),
                                          'anovalit.related.groups.find_groups': ( 'api/related/groups.html#find_groups',
