@@ -18,6 +18,16 @@ from scripts.site import SITE
 DESKTOP, PHONE = {"width": 1400, "height": 900}, {"width": 390, "height": 800}
 # No name resolves, so nothing leaves the machine. Intercepting requests instead would turn off the cache.
 OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+# The page of the first result must hold the call.
+SEARCHES = {
+    "confidence interval": "model.effect(",
+    "prediction interval": "predict_interval(",
+    "feature importance": "sensitivity(",
+    "partial dependence": "model.effect(",
+    "cross-validation": "validation_",
+    "quantile regression": 'loss="quantile"',
+    "hyperbolic cross": "cross(",
+}
 
 
 class QuietHandler(SimpleHTTPRequestHandler):
@@ -45,9 +55,13 @@ def faults(page: Page, origin: str, screenshots: Path | None) -> list[str]:
             page.screenshot(path=screenshots / f"{'-'.join(path.with_suffix('').parts)}.png", full_page=True)
             page.set_viewport_size(PHONE)
     page.set_viewport_size(DESKTOP)
-    page.goto(origin + "index.html")
-    page.locator(".aa-Input").first.fill("hyperbolic cross")
-    page.locator("a.search-result-link[href*='api/terms']").first.wait_for()
+    for words, call in SEARCHES.items():
+        page.goto(origin + "index.html")
+        page.locator(".aa-Input").first.fill(words)
+        page.locator("a.search-result-link").first.click()
+        page.wait_for_url(lambda url: not url.endswith("/index.html"))
+        if call not in page.locator("main").inner_text():
+            found.append(f"a search for {words!r} leads to {page.url}, which lacks {call}")
     return found
 
 
