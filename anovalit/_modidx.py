@@ -314,6 +314,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                                                                                    'anovalit/estimators/base.py'),
                                           'anovalit.estimators.base.ANOVAEstimator._predictions': ( 'api/estimators/base.html#anovaestimator._predictions',
                                                                                                     'anovalit/estimators/base.py'),
+                                          'anovalit.estimators.base.ANOVAEstimator._question': ( 'api/estimators/base.html#anovaestimator._question',
+                                                                                                 'anovalit/estimators/base.py'),
                                           'anovalit.estimators.base.ANOVAEstimator.active_set': ( 'api/estimators/base.html#anovaestimator.active_set',
                                                                                                   'anovalit/estimators/base.py'),
                                           'anovalit.estimators.base.ANOVAEstimator.alpha_': ( 'api/estimators/base.html#anovaestimator.alpha_',

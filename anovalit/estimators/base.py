@@ -21,8 +21,8 @@ from ..expansion import Expansion, Names
 from ..inputs.axes import Axis
 from ..inputs.columns import Column
 from ..inputs.queries import map_rows
-from ..inputs.tables import Name, as_table, names_of, per_column
-from ..inputs.training import Training, check_distribution, read_training
+from ..inputs.tables import Name, as_table, names_of
+from ..inputs.training import Training, read_training
 from ..interpret.attributions import Attribution
 from ..interpret.bands import Band, effect
 from ..interpret.effects import centring_of, check_level
@@ -41,6 +41,8 @@ from ..numerics.deferred import Deferred, resolve
 from ..numerics.threads import thread_count
 from ..storage.atomic import FilePath
 from ..storage.models import save_model
+from ..studies.declared import Declared
+from ..studies.questions import Question
 from ..terms import Term
 from ..terms import label as term_label
 
@@ -67,7 +69,7 @@ class ANOVAEstimator(BaseEstimator):
         names = names_of(table)
         settings, bases = settings_of(self.get_params(deep=False), names), bases_of(self.basis, names)
         settings.refuse_hopeless(bases)
-        given = per_column(self.distributions, names, "distributions")
+        given = (declared := Declared.of(self.distributions, names)).marginals
         training = read_training(table, y, sample_weight, given, classify, labelled(bases), offset=offset)
         axes = [
             axis_of(column, basis, source == "native")
@@ -77,8 +79,10 @@ class ANOVAEstimator(BaseEstimator):
         summary = Deferred(summariser(fit, training.sample, None not in given, self.n_jobs))
         name = y.name if isinstance(getattr(y, "name", None), str) and not hasattr(y, "chunks") else None
         # One step, so that an error or Ctrl-C before it leaves the earlier fit whole.
-        classes = {"classes_": training.classes} if classify else {}
-        self.__dict__.update(fit_=trimmed(fit), summary_=summary, target_name_=name or None, **classes)
+        others = {"correlation_": declared.dependence()} | (
+            {"classes_": training.classes} if classify else {}
+        )
+        self.__dict__.update(fit_=trimmed(fit), summary_=summary, target_name_=name or None, **others)
         return self
 
     @property
@@ -105,6 +109,9 @@ class ANOVAEstimator(BaseEstimator):
     def _predictions(self) -> Callable[..., Array]:
         "The function of `(values, offset=0)` that gives a regressor's predictions, or a classifier's scores."
         return partial(predictions, self._fitted, self.n_jobs)
+
+    def _question(self, distributions: Any = None) -> Question:
+        return Question.of(self._fitted, self.summary_, vars(self).get("correlation_"), distributions)
 
     @property
     def columns_(self) -> tuple[Column, ...]:
@@ -264,21 +271,22 @@ class ANOVAEstimator(BaseEstimator):
         if not isinstance(groups, Mapping | None):
             raise TypeError(f"groups must be a dict from a name to a list of columns, not {groups!r}.")
         names = [column.name for column in self.columns_]
-        given = enumerate(per_column(distributions, names, "distributions"))
-        others = {j: check_distribution(other, names[j]) for j, other in given if other is not None}
+        question = self._question(distributions)
         members = {group: positions_of(columns, names, "groups") for group, columns in (groups or {}).items()}
         output, _ = self.score_of(label, required=False)
-        return sensitivity(
+        coupled = question.correlation is not None and independent in ("auto", False)
+        found = sensitivity(
             self._fitted,
             self.summary_,
             level,
-            others or None,
+            question.others or None,
             members or None,
-            independent,
+            coupled or independent,
             output,
             scale,
             self.predicted_quantile,
         )
+        return question.under_copula(found, members, output, scale) if coupled else found
 
     def active_set(self, thresholds: float | Sequence[float]) -> list[Names]:
         "The terms whose Sobol index exceeds the threshold of their order; it can be passed as `terms`."
