@@ -51,6 +51,10 @@ class Likelihood(ABC):
     def information(self, y: Array, scores: Array) -> Floats:
         "Half the expected second derivative of the deviance, for each row."
 
+    def curvatures(self, y: Array, scores: Array) -> Floats:
+        "The `information`, with a column for each output if they differ. A row's mean is its information."
+        return self.information(y, scores)
+
     def hessian(self, y: Array, scores: Array) -> Callable[[Array], Array]:
         "The product of half of each row's Hessian with a change of its scores."
         information = per_row(self.information(y, scores), scores)
@@ -163,6 +167,9 @@ class Standardised(Likelihood):
 
     def information(self, y: Array, scores: Array) -> Floats:
         return self.inner.information(y, self.original(scores)) * (self.unit**2 / self.divisor)
+
+    def curvatures(self, y: Array, scores: Array) -> Floats:
+        return self.inner.curvatures(y, self.original(scores)) * (self.unit**2 / self.divisor)
 
     def hessian(self, y: Array, scores: Array) -> Callable[[Array], Array]:
         product, factor = self.inner.hessian(y, self.original(scores)), self.unit**2 / self.divisor

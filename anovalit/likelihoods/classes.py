@@ -43,9 +43,13 @@ class Logistic(_OfClasses):
     def residuals(self, y: Array, scores: Array) -> Array:
         return np.asarray(y - self.mean(scores) if y.ndim > 1 else y * expit(-y * scores))
 
-    def information(self, y: Array, scores: Array) -> Floats:
+    def curvatures(self, y: Array, scores: Array) -> Floats:
         p = self.mean(scores) if y.ndim > 1 else expit(-np.abs(scores))
-        return np.asarray(row_sums(p * (1 - p)) / max(1, prod(y.shape[1:]) - 1) + np.finfo(float).eps)
+        count = prod(y.shape[1:])
+        return np.asarray(p * (1 - p) * (count / max(1, count - 1)) + np.finfo(float).eps)
+
+    def information(self, y: Array, scores: Array) -> Floats:
+        return row_sums(self.curvatures(y, scores)) / prod(y.shape[1:])
 
     def hessian(self, y: Array, scores: Array) -> Callable[[Array], Array]:
         if y.ndim == 1:

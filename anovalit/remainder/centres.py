@@ -114,6 +114,6 @@ class Joint(LinearOperator):
         out[:, self.first :] = further if scale is None else further * scale[rows, None].astype(dtype)
         return out
 
-    def gram(self, weights: Floats) -> Floats:
-        "Fᵀ diag(weights) F, in the precision of the further functions."
-        return summed_gram(self, weights, self.functions.dtype.type)
+    def gram(self, weights: Floats, dtype: type | None = None) -> Floats:
+        "Fᵀ diag(weights) F, by default in the precision of the further functions."
+        return summed_gram(self, weights, dtype or self.functions.dtype.type)

@@ -11,12 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import optimize
 
-from ..inference.laplace import State, left_out
+from ..inference.laplace import State
 from ..likelihoods.base import Likelihood, per_row
 from ..numerics.arrays import Array, Floats
 from .products import ProductKernel
 from .rates import Process, evidence_slopes, learnt_process, left_out_slopes
-from ..solvers.posterior import leverages
 from ..solvers.problem import Batch
 from ..transforms.grouped import GroupedTransform
 
@@ -70,9 +69,7 @@ class Member:
     @classmethod
     def of(cls, state: State) -> Member:
         "The mode of a posterior."
-        batch, mean = state.batch, state.used / len(state.scores)
-        leverage = leverages(state.covariance, state.dispersion, batch, state.information, mean) * batch.w
-        return cls(state.mode, left_out(state.likelihood, batch.y, state.scores, leverage), leverage)
+        return cls(state.mode, state.unseen, state.leverage)
 
     def calibrated(self, likelihood: Likelihood, batch: Batch, information: float) -> Member:
         "For the true targets of `batch`, from a fit to a working response with this mean `information`."

@@ -26,7 +26,7 @@ Tick = Callable[[], object]
 
 
 def _work(search: Search) -> float:
-    return work(*search.state.batch.F.shape)
+    return search.state.outputs * work(*search.state.batch.F.shape)
 
 
 def _leader(searches: list[Search]) -> Search:
@@ -44,9 +44,11 @@ def _race(searches: list[Search], budget: int, tick: Tick) -> list[Search]:
     return [search for search in searches if best.rounds < FAIR_ROUNDS or search.state.evidence >= least]
 
 
-def _budgets(scope: Scope, rows: int, limit: int) -> list[int]:
+def _budgets(scope: Scope, rows: int, outputs: int, limit: int) -> list[int]:
     tuning = scope.tuning
-    last = int(min(tuning.budgets[1], tuning.row_budget * rows, np.sqrt(tuning.gram_work / rows)))
+    last = int(
+        min(tuning.budgets[1], tuning.row_budget * rows, np.sqrt(tuning.gram_work / rows)) / np.cbrt(outputs)
+    )
     rounds = FAIR_ROUNDS if scope.fixes_layout else tuning.rounds
     return [min(limit, max(tuning.budgets[0], int(last / 1.5**left))) for left in range(rounds)[::-1]]
 
@@ -120,7 +122,7 @@ def learn(
     rows, limit = training.sample[: scope.tuning.search_rows], scope.max_coefficients or WIDE_BUDGET
     if len(scope.terms or ()) >= limit:
         raise ValueError(f"The given terms need more than max_coefficients={limit}. Raise it, or list fewer.")
-    budgets, options = _budgets(scope, len(rows), limit), families(training.columns, axes)
+    budgets, options = _budgets(scope, len(rows), rows.y[0].size, limit), families(training.columns, axes)
     starts = [
         [Search.start(f, rows, training.total_weight, scope, one) for f in options] for one in likelihoods
     ]
