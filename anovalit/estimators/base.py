@@ -36,6 +36,7 @@ from ..learning.fit import fit_expansion
 from ..learning.result import Fit
 from ..learning.settings import Settings
 from ..learning.trimming import trimmed
+from ..monotone.constraints import monotone_axes
 from ..numerics.arrays import Array, Floats
 from ..numerics.deferred import Deferred, resolve
 from ..numerics.threads import thread_count
@@ -75,7 +76,7 @@ class ANOVAEstimator(BaseEstimator):
             axis_of(column, basis, source == "native")
             for column, basis, source in zip(training.columns, bases, given)
         ]
-        fit = _fit_with_alpha_as_given(training, axes, settings)
+        fit = _fit_with_alpha_as_given(training, monotone_axes(training, axes, settings.monotone), settings)
         summary = Deferred(summariser(fit, training.sample, None not in given, self.n_jobs))
         name = y.name if isinstance(getattr(y, "name", None), str) and not hasattr(y, "chunks") else None
         # One step, so that an error or Ctrl-C before it leaves the earlier fit whole.

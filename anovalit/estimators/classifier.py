@@ -55,6 +55,7 @@ class ANOVAClassifier(ClassifierMixin, ANOVAEstimator):
         alpha: float | str = "auto",
         smoothness: Any = "auto",
         remainder: bool | str = "auto",
+        monotonic_cst: Any = None,
         max_coefficients: int | None = None,
         tol: float | None = None,
         max_iter: int | None = None,

@@ -25,6 +25,7 @@ from ..likelihoods.base import Likelihood
 from ..likelihoods.choice import LOSSES, Target
 from ..likelihoods.classes import CLASS_LOSSES
 from ..likelihoods.links import LINKS
+from ..monotone.constraints import signs_of
 from ..numerics.threads import thread_count
 from ..terms import Term
 
@@ -122,6 +123,7 @@ def settings_of(parameters: Mapping[str, Any], names: Sequence[Name]) -> Setting
         target=_target(parameters, hand_set),
         remainder=(False if hand_set else None) if _is(remainder, "auto") else bool(remainder),
         penalty=check_choice("penalty", parameters["penalty"], PENALTIES),
+        monotone=signs_of(parameters, names),
         order=_number("order", parameters["order"], "auto", 1, whole=True),
         terms=_terms(parameters["terms"], names),
         bandwidths=_bandwidths(parameters["bandwidths"], names),

@@ -17,6 +17,8 @@ from .assessment import Assessment, optimism
 from .calibration import balance, scores_at
 from .result import Fit
 from .settings import Settings
+from ..monotone.constraints import cone_of
+from ..monotone.mode import constrained
 from ..remainder.fit import fit_remainder
 from ..selection.schedule import Tick
 from ..selection.search import Search, batch_of
@@ -42,6 +44,10 @@ def completed(
         all_terms=settings.target.hand_set,
         seed=check_random_state(settings.random_state or 0).randint(2**31),
         tick=tick,
+        excluded=list(settings.monotone),
+        constrain=lambda state, layout: constrained(
+            state, cone_of(search.axes, layout, settings.monotone), training.total_weight
+        ),
     )
     if joint is None:
         return fit

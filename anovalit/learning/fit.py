@@ -26,6 +26,8 @@ from .settings import Settings
 from .smoothness import capped, learnt_smoothness, sobolev_weights
 from .weights import counts_of, for_search
 from ..likelihoods.base import Likelihood
+from ..monotone.constraints import certifiable, cone_of
+from ..monotone.mode import constrained, under_penalty
 from ..numerics.arrays import Floats
 from ..numerics.deferred import Deferred, resolve
 from ..numerics.threads import serial_blas
@@ -82,11 +84,18 @@ def _under_learnt_prior(search: Search, training: Training, settings: Settings, 
     data = training.blocks.map(partial(batch_of, search.axes, search.plan, unit=standard.unit))
     found = state.mode_for(data, weight, tol, settings.max_iter or MAX_ITER, tick)
     warn_if_short(found, tol)
-    c = standard.identified(standard.unit * found.x)
+    state, face = replace(state, mode=found.x), None
+    if settings.monotone:
+        state, face = constrained(state, cone_of(search.axes, search.plan.layout, settings.monotone), weight)
+    c = standard.identified(standard.unit * state.mode)
     c[0] += standard.centre
     dispersion = state.dispersion * standard.divisor / standard.unit**2
     seed = check_random_state(settings.random_state or 0).randint(2**31)
     posterior = posterior_of(state.covariance, dispersion, standard.inner, c, used, standard.unit, seed)
+    if face:
+        posterior = replace(
+            posterior, leverage=posterior_of(face, dispersion, standard.inner, c, used, 1).leverage
+        )
     return Solution(c, 0.0, None, search.rounds, posterior)
 
 
@@ -101,6 +110,7 @@ def _fit(training: Training, axes: Sequence[Axis | None], settings: Settings, ti
         bases = tuple(axis.basis for axis in chosen)
         plan = Plan(bases, settings.layout(bases), settings.n_jobs)
     else:
+        search = certifiable(search, settings.monotone)
         chosen, plan = search.axes, search.plan
         likelihood = search.likelihood.inner if likelihood.surrogate() is likelihood else likelihood
     smoothness, learnt = _smoothness(plan, settings, search, likelihood), settings.learns_prior
@@ -124,6 +134,20 @@ def _fit(training: Training, axes: Sequence[Axis | None], settings: Settings, ti
             max_iter=settings.max_iter,
             progress=tick,
         )
+        if settings.monotone:
+            cone, penalty = (
+                cone_of(chosen, plan.layout, settings.monotone),
+                found.alpha * sobolev_weights(plan, smoothness) ** 2,
+            )
+            c = under_penalty(
+                batch_of(chosen, plan, sample),
+                likelihood,
+                penalty,
+                found.coefficients,
+                cone,
+                training.total_weight,
+            )
+            found = replace(found, coefficients=c)
 
     c, rows = found.coefficients, sample[:CHECK_ROWS]
     if settings.target.balanced and not likelihood.quadratic:

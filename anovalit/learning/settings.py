@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..likelihoods.choice import Target
+from ..monotone.certificate import Signs
 from ..selection.scope import Scope
 
 # %% ../../nbs/api/learning/settings.ipynb #6daf1cf6
@@ -24,6 +25,7 @@ class Settings(Scope):
     alpha: float | None = None
     outliers: str = "auto"
     remainder: bool | None = None
+    monotone: Signs = frozendict()
     tol: float | None = None
     max_iter: int | None = None
     verbose: Any = None

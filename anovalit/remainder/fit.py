@@ -25,6 +25,7 @@ from .pilot import Member, as_columns, linearised, part_of, process_of
 from .products import ProductKernel, Remainder
 from .rates import Process
 from .screening import dependence
+from ..solvers.factors import Factor
 from ..solvers.posterior import posterior_of
 from ..solvers.problem import Batch
 from ..terms import Layout
@@ -179,6 +180,8 @@ def fit_remainder(
     all_terms: bool = False,
     seed: int = 0,
     tick: Callable[[], object] = int,
+    excluded: Sequence[int] = (),  # inputs that the kernel must not read
+    constrain: Callable[[State, Layout], tuple[State, Factor]] | None = None,  # their terms
 ) -> JointFit | None:
     "From an expansion's `state` on the first rows of the sample; `None` unless it is better or `forced`."
     if len(state.scores) < SHARED or _hopeless(state) and not forced:
@@ -188,6 +191,8 @@ def fit_remainder(
     n, layout = len(state.scores), state.batch.F.layout
     values, dtype = training.sample.values[:n], np.float32 if state.dispersion > SINGLE_NOISE else np.float64
     if (kernel := _first_kernel(state, training.columns, values)) is None:
+        return None
+    if not (kernel := kernel[np.flatnonzero(~np.isin(kernel.columns, excluded))]).coordinates:
         return None
     places, alone = kernel.places(values, dtype), Member.of(state)
     residuals = as_columns(state.likelihood.residuals(state.batch.y, alone.unseen))
@@ -210,4 +215,9 @@ def fit_remainder(
     if not np.isclose(sampled := state.weight / training.total_weight, 1, rtol=1e-9):
         joint, share = _on_all_rows(joint, nystrom, training, batch_of, tick), share * sampled
     leverage = (share * pilot.leverage + (1 - share) * sampled * full.leverage) / state.batch.w
-    return _split(joint, nystrom, share * pilot.coefficients + (1 - share) * joint.mode, leverage, seed)
+    joint = replace(joint, mode=share * pilot.coefficients + (1 - share) * joint.mode)
+    if excluded and constrain:
+        joint, face = constrain(joint, layout.subset(kept))
+        own = Member.of(replace(joint, covariance=face)).leverage / joint.batch.w
+        leverage = share * pilot.leverage / state.batch.w + (1 - share) * own
+    return _split(joint, nystrom, joint.mode, leverage, seed)
