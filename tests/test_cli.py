@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 import anovalit as al
-from anovalit.cli import commands
+from anovalit.cli import outputs
 from anovalit.cli.commands import main
 
 
@@ -217,7 +217,7 @@ def test_an_interrupted_output_keeps_the_earlier_one(run, model, monkeypatch):
         raise KeyboardInterrupt
 
     Path("out.csv").write_text("earlier")
-    monkeypatch.setattr(commands, "write_table", interrupted)
+    monkeypatch.setattr(outputs, "write_table", interrupted)
     assert "interrupted" in run("predict model runs.csv --output out.csv", 130)
     assert Path("out.csv").read_text() == "earlier"
 
@@ -227,3 +227,62 @@ def test_wrong_arguments_get_one_line(line, capsys):
     with pytest.raises(SystemExit, match="2"):
         main(line.split())
     assert capsys.readouterr().err.count("\n") == 1
+
+
+INPUTS = """
+[inputs]
+a = [0, 1]
+"b c" = { distribution = "normal", mean = 5, std = 2 }
+[correlation]
+a."b c" = 0.5
+"""
+
+
+def test_a_whole_study(run):
+    Path("inputs.toml").write_text(INPUTS, "utf-8-sig")
+    run("design --inputs inputs.toml -n 30 --output runs.xlsx")
+    runs = pd.read_excel("runs.xlsx", "runs", engine="calamine")
+    runs.assign(y=runs["b c"], z=runs.a, other=1).to_csv("runs.csv", index=False)
+    out = run("fit runs.csv --inputs inputs.toml --target y --target z --model model")
+    assert (
+        "2 outputs on 2 inputs" in out and "declared dependence" in out and re.search(r"y +0.000 +0.750", out)
+    )
+    found = pd.read_csv(io.StringIO(run("predict model runs.csv --std")))
+    assert list(found) == ["prediction_y", "std_y", "prediction_z", "std_z"]
+    assert np.allclose(found["prediction_z"], runs.a, atol=1e-4)
+    assert run("predict model runs.csv --label z").startswith('"prediction"\n')
+    out = run("propagate model --label y --below 1")
+    assert float(re.search(r"below 1: (\S+)", out)[1]) == pytest.approx(0.02275, 0.01)
+    assert pd.read_csv(io.StringIO(run("suggest model -n 3"))).shape == (3, 2)
+    assert "--label" in run("suggest model -n 3 --above 9", 1)
+    assert "overwrite" in run("design --inputs inputs.toml -n 3 --output inputs.toml", 1)
+    assert "different columns" in run("fit runs.csv --inputs inputs.toml --target a", 1)
+
+
+def test_a_curve_by_a_pattern_and_a_salib_problem(run):
+    Path("problem.json").write_text('{"num_vars": 2, "names": ["a", "b"], "bounds": [[0, 1], [0, 1]]}')
+    runs = pd.read_csv(io.StringIO(run("design --inputs problem.json -n 30")))
+    runs.assign(**{f"y[{t}]": runs.a + t * runs.b for t in range(40)}).to_csv("runs.csv", index=False)
+    out = run("fit runs.csv --inputs problem.json --target y[* --report report.html")
+    assert "40 outputs" in out and re.search(r"y\[3\] +0.100 +0.900", out)
+    assert "matches no column" in run("fit runs.csv --target z*", 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a = [0, 1]", "[inputs]"),
+        ("[inputs]\na = [0, 1", "inputs.toml: "),
+        ("[inputs]\na = [2, 1]", "low below high"),
+        ("[inputs]\na = 3", "[low, high]"),
+        ('[inputs]\na = "data"', "has none"),
+        ('[inputs]\na = {distribution = "describe"}', "family of scipy.stats"),
+        ('[inputs]\na = {distribution = "gamma", shape = 2}', "takes the numbers a, loc, scale"),
+        ('[inputs]\na = {distribution = "normal", mean = 0, std = -1}', "valid number"),
+        ('[inputs]\na = {distribution = "normal", mean = "0", std = 1}', "takes the numbers mean, std"),
+        ("[inputs]\na = [0, 1]\n[correlation]\na.b = 0.5", "not a pair"),
+    ],
+)
+def test_faults_in_the_file_of_inputs(run, text, message):
+    Path("inputs.toml").write_text(text)
+    assert message in run("design --inputs inputs.toml -n 5", 1)

@@ -12,6 +12,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from dataclasses import fields
+from fnmatch import fnmatchcase
 from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
@@ -23,13 +24,15 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 import anovalit as al
-from .outputs import check_outputs, table_format, write_table
+from .inputs import read_inputs
+from .outputs import check_outputs, check_table_output, emit
+from .studies import add_commands, output_label
 from .tables import CsvOptions, read_table
 from ..estimators.settings import OUTLIERS
 from ..inputs.columns import plainly
+from ..interpret.result import SHOWN
 from ..likelihoods.choice import LOSSES
 from ..likelihoods.links import LINKS
-from ..storage.atomic import replacing
 
 # %% ../../nbs/api/cli/commands.ipynb #554bdd08
 def _write_report(model: Any, path: Path | None, label: Any = None) -> None:
@@ -77,41 +80,71 @@ def _refuse_rows(table: Path, wrong: pd.Series, fault: str) -> None:
         )
 
 
-def _training(arguments: argparse.Namespace) -> tuple[pd.DataFrame, pd.Series, pd.Series | None]:
-    "The inputs, the target and the weights."
-    table, target, weight = arguments.table, arguments.target, arguments.weight
-    wanted = [target] if weight is None else [target, weight]
-    if target == weight or set(wanted) & set(arguments.drop):
-        raise ValueError("--target, --weight and --drop must name different columns.")
-    X = read_table(table, wanted, _options(arguments), text=arguments.text, drop=arguments.drop)
-    y, w = X.pop(target), None if weight is None else X.pop(weight)
+def _targets(patterns: Sequence[str], columns: Sequence[str], others: Sequence[str]) -> list[str]:
+    "The columns that are named. In a name that is no column, * stands for any text."
+    found = []
+    for pattern in patterns:
+        matches = [
+            name for name in columns if fnmatchcase(name, pattern.replace("[", "[[]")) and name not in others
+        ]
+        if pattern not in columns and not matches:
+            raise ValueError(
+                f"--target {pattern!r} matches no column; the columns are {list(columns)!r:.300}."
+            )
+        found += [pattern] if pattern in columns else matches
+    return list(dict.fromkeys(found))
+
+
+def _training(arguments: argparse.Namespace, inputs: list[str]) -> tuple[pd.DataFrame, Any, dict[str, Any]]:
+    "The inputs, the target or a frame of them, and the other arguments of `fit`."
+    table, weight, group = arguments.table, arguments.weight, arguments.group
+    others = [name for name in (weight, group) if name is not None] + inputs
+    if len({*(named := [*set(arguments.target), *others]), *arguments.drop}) < len({*arguments.drop}) + len(
+        named
+    ):
+        raise ValueError("--target, --weight, --group, --inputs and --drop must name different columns.")
+    wanted = [name for name in arguments.target if "*" not in name] + others
+    text = arguments.text + [group] * (group is not None)
+    X = read_table(table, wanted, _options(arguments), text=text, drop=arguments.drop)
+    targets, w = _targets(arguments.target, list(X), others), None if weight is None else X[weight]
     if w is not None:
         if w.dtype.kind not in "iuf":
             raise ValueError(f"{table}: the weight {weight!r} must be a column of numbers.")
         _refuse_rows(table, w.isna() | (w < 0), f"the weight {weight!r} is missing or negative")
-    _refuse_rows(table, y.isna() & (w is None or w > 0), f"the target {target!r} is missing")
-    return X, y, w
+    for role, name in [*(("target", name) for name in targets), *[("group", group)] * (group is not None)]:
+        _refuse_rows(table, X[name].isna() & (w is None or w > 0), f"the {role} {name!r} is missing")
+    rest = X.drop(columns=[*targets, *others])
+    if inputs and len(rest.columns):
+        warnings.warn(f"These columns are not in {arguments.inputs}, and are left out: {list(rest)!r:.200}.")
+    by_row = {"sample_weight": w} | ({} if group is None else {"groups": X[group]})
+    return X[inputs] if inputs else rest, X[targets if len(targets) > 1 else targets[0]], by_row
 
 
-def _estimator(arguments: argparse.Namespace, y: pd.Series) -> Any:
+def _estimator(arguments: argparse.Namespace, y: Any, distributions: Any) -> Any:
     given = {name: getattr(arguments, name) for name in ("loss", "link", "power", "quantile")}
     given = {name: value for name, value in given.items() if value is not None}
-    counted = y.dtype.kind in "iuf" and y.nunique() != 2
+    if y.ndim > 1 and (
+        arguments.task == "classification" or any(kind.kind not in "iufb" for kind in y.dtypes)
+    ):
+        raise ValueError("Several targets must all be numbers, for a regression. Classify one at a time.")
+    counted = y.ndim > 1 or (y.dtype.kind in "iuf" and y.nunique() != 2)
     if arguments.task == "regression" or (arguments.task is None and (given or counted)):
-        if arguments.label is not None:
+        if arguments.label is not None and y.ndim == 1:
             raise ValueError("--label chooses a class, but this is a regression. Pass --task classification.")
         implied = "tweedie" if "power" in given else "quantile" if "quantile" in given else "auto"
         given.setdefault("loss", implied)
-        return al.ANOVARegressor(outliers=arguments.outliers, **given)
+        return al.ANOVARegressor(outliers=arguments.outliers, distributions=distributions, **given)
     if given:
         raise ValueError(f"--{min(given)} is for a regression, but --task asks for classification.")
-    return al.ANOVAClassifier()
+    return al.ANOVAClassifier(distributions=distributions)
 
 
-def _label(text: str | None, y: pd.Series) -> Any:
-    "The class that `text` names."
-    if text is None:
-        return None
+def _label(text: str | None, y: Any) -> Any:
+    "The class or the output that `text` names."
+    if y.ndim > 1 and text not in (None, *y):
+        raise ValueError(f"--label {text!r} is not a target; the targets are {list(y)!r:.200}.")
+    if text is None or y.ndim > 1:
+        return text
     classes = y.dropna().drop_duplicates().tolist()
     for spell in str, plainly:
         if found := [label for label in classes if spell(label) == spell(text)]:
@@ -125,45 +158,72 @@ def _outliers(rows: pd.Index, dropped: bool) -> str:
     return f"{fill(listed, LINE, max_lines=3)}\n{'They were left out.' if dropped else advice}"
 
 
+def _remarks(model: Any, rows: pd.Index, dropped: bool) -> list[str]:
+    "On a regression of one output."
+    plain = (model.loss, model.link_) == ("auto", "identity")
+    loss = [] if plain else [f"Loss: {model.loss}. Link: {model.link_}."]
+    return loss + [_outliers(rows[model.outliers_], dropped)] * bool(len(model.outliers_))
+
+
+def _by_output(model: Any) -> str:
+    totals = model.sensitivity_by_output()["total"].unstack(sort=False)
+    shown = totals.iloc[np.unique(np.linspace(0, len(totals) - 1, SHOWN).round().astype(int))]
+    title = "Total indices by output" + f" ({len(shown)} of {len(totals):,})" * (len(shown) < len(totals))
+    return f"\n{title}\n{shown.rename_axis(index=None, columns=None).to_string(float_format='{:.3f}'.format)}"
+
+
 def _fit(arguments: argparse.Namespace) -> None:
-    check_outputs([arguments.table], arguments.model, arguments.report)
-    X, y, w = _training(arguments)
-    model, label = _estimator(arguments, y), _label(arguments.label, y)
+    check_outputs([arguments.table, *filter(None, [arguments.inputs])], arguments.model, arguments.report)
+    inputs, distributions = read_inputs(arguments.inputs) if arguments.inputs else ([], None)
+    X, y, by_row = _training(arguments, inputs)
+    model, label = _estimator(arguments, y, distributions), _label(arguments.label, y)
     warnings.filterwarnings("ignore", "y is far from")  # those rows are named below, as the file counts them
-    model.fit(X, y, w)
+    model.fit(X, y, **by_row)
     if arguments.model is not None:
         model.save(arguments.model)
-    indices, regression = model.sensitivity(label=label), not is_classifier(model)
-    task = "Regression" if regression else "Classification"
-    print(f"{task} of {y.name!r} on {X.shape[1]} inputs, from {len(X):,} rows.")
-    if regression and (model.loss, model.link_) != ("auto", "identity"):
-        print(f"Loss: {model.loss}. Link: {model.link_}.")
+    indices, regression, several = model.sensitivity(label=label), not is_classifier(model), y.ndim > 1
+    task, target = (
+        "Regression" if regression else "Classification",
+        f"{y.shape[1]:,} outputs" if several else repr(y.name),
+    )
+    print(f"{task} of {target} on {X.shape[1]} inputs, from {len(X):,} rows.")
     if label is not None:
-        print(f"The indices are those of the class {label!r}.")
-    if regression and len(model.outliers_):
-        print(_outliers(X.index[model.outliers_], arguments.outliers == "drop"))
+        print(f"The indices are those of the {'output' if several else 'class'} {label!r}.")
+    if regression and not getattr(model, "curve_", None):
+        for name in y if several else [None]:
+            for remark in _remarks(model.output(name), X.index, arguments.outliers == "drop"):
+                print(f"{name}: " * several + remark)
     print(_reading(model), indices, sep="\n\n")
+    if several and label is None:
+        print(_by_output(model))
     if arguments.model is not None:
         print(f"\nWrote the model to {arguments.model}")
     _write_report(model, arguments.report, label)
 
 # %% ../../nbs/api/cli/commands.ipynb #d54a059e
-def _predictions(model: Any, X: pd.DataFrame, level: float | None) -> pd.DataFrame:
-    columns = {"prediction": model.predict(X)}
+def _predictions(model: Any, X: pd.DataFrame, level: float | None, std: bool) -> pd.DataFrame:
+    if is_classifier(model) and (std or level is not None):
+        raise ValueError(
+            f"{'--std' if std else '--level'} is for regression models, and this one is a classifier."
+        )
+    columns = dict(
+        zip(("prediction", "std"), model.predict(X, return_std=True) if std else [model.predict(X)])
+    )
     if level is not None:
-        if is_classifier(model):
-            raise ValueError("--level is for regression models, and this one is a classifier.")
-        columns["low"], columns["high"] = model.predict_interval(X, level=level).T
+        columns["low"], columns["high"] = np.moveaxis(model.predict_interval(X, level=level), -1, 0)
     if hasattr(model, "predict_proba"):
         columns |= {f"probability_{name}": p for name, p in zip(model.classes_, model.predict_proba(X).T)}
+    if hasattr(model, "outputs_"):
+        outputs = enumerate(model.outputs_)
+        columns = {f"{kind}_{name}": table[:, j] for j, name in outputs for kind, table in columns.items()}
     return pd.DataFrame(columns)
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    check_outputs([arguments.model, arguments.table], arguments.output)
-    if arguments.output is not None:
-        table_format(arguments.output.name)
+    check_table_output([arguments.model, arguments.table], arguments.output)
     model = al.load(arguments.model)
+    if (label := output_label(model, arguments.label, required=False)) is not None:
+        model = model.output(label)
     if not hasattr(model, "feature_names_in_"):
         raise ValueError(
             f"{arguments.model} was fitted without column names. Refit it on a DataFrame with names."
@@ -175,17 +235,13 @@ def _predict(arguments: argparse.Namespace) -> None:
         if c.kind == "category" and any(isinstance(v, str) for v in c.levels)
     ]
     read = partial(read_table, arguments.table, options=_options(arguments), only_wanted=True)
-    result = _predictions(model, read(names, text=text), arguments.level)
+    result = _predictions(model, read(names, text=text), arguments.level, arguments.std)
     if kept := list(dict.fromkeys(arguments.keep)):
         if clash := set(kept) & set(result):
             raise ValueError(f"The output has its own column {min(clash)!r}. Rename yours to keep it.")
         wanted = list(dict.fromkeys(kept + names))  # all of them, to find the same header
         result = read(wanted, text=wanted)[kept].reset_index(drop=True).join(result)
-    if arguments.output is None:
-        write_table(result, sys.stdout.buffer)
-    else:
-        with replacing(arguments.output) as file:
-            write_table(result, file, arguments.output.name)
+    emit(result, arguments.output)
 
 # %% ../../nbs/api/cli/commands.ipynb #48ad302f
 class _Parser(argparse.ArgumentParser):
@@ -222,12 +278,16 @@ def _parser() -> argparse.ArgumentParser:
     columns: dict[str, Any] = {"action": "append", "default": [], "metavar": "COLUMN"}
 
     _add_table(fit)
-    fit.add_argument("--target", required=True, metavar="COLUMN", help="the column to explain")
+    fit.add_argument(
+        "--target", **columns, required=True, help="the column to explain; may be repeated, or hold a *"
+    )
+    fit.add_argument("--inputs", type=Path, metavar="FILE", help="the inputs' distributions, as TOML or JSON")
+    fit.add_argument("--group", metavar="COLUMN", help="each row's subject, site or batch")
     fit.add_argument("--task", choices=["regression", "classification"], help="(default: from the target)")
     fit.add_argument("--drop", **columns, help="leave a column out; may be repeated")
     fit.add_argument("--text", **columns, help="take a column's cells as categories; may be repeated")
     fit.add_argument("--weight", metavar="COLUMN", help="how much each row counts, such as its exposure")
-    fit.add_argument("--label", metavar="CLASS", help="rank the inputs for one class")
+    fit.add_argument("--label", help="rank the inputs for one class, or one of several targets")
     add = fit.add_argument_group("regression").add_argument
     add("--loss", choices=LOSSES, help="(default: auto, the mean with its noise learnt)")
     add("--link", choices=["auto", *LINKS], help="the scale on which effects add up (default: auto)")
@@ -244,9 +304,12 @@ def _parser() -> argparse.ArgumentParser:
         "--output", type=Path, metavar="FILE", help=".csv, .tsv, .xlsx or .parquet (default: print)"
     )
     predict.add_argument("--level", type=float, help="add a prediction interval, such as 0.9")
+    predict.add_argument("--std", action="store_true", help="add the standard deviation of the model's error")
+    predict.add_argument("--label", metavar="OUTPUT", help="predict only one of several outputs")
     predict.add_argument("--keep", **columns, help="copy a column to the output; may be repeated")
     for command, run in (demo, _demo), (fit, _fit), (predict, _predict):
         command.set_defaults(run=run)
+    add_commands(commands)
     return parser
 
 # %% ../../nbs/api/cli/commands.ipynb #ded613cd
