@@ -19,14 +19,14 @@ from anovalit.storage import archive
 from anovalit.storage.archive import read_archive, write_archive
 from anovalit.storage.codec import Decoder, Encoder
 from anovalit.storage.kinds import Each, Maybe, Part
-from anovalit.storage.schema import MODEL
+from anovalit.storage.schema import MODEL, SEVERAL
 from scripts.fixtures import FIXTURES, examples, results
 
 TERMS = "inputs offsets multi_indices"
 COVARIANCES = "inputs twins cholesky coordinates variances kurtosis rows unspanned"
 NAMES = {  # once a format is released, its names are never changed or removed
     "": "estimator parameters inputs bases terms coefficients link outputs training "
-    "posterior noise validation dependence remainder",
+    "posterior noise validation dependence correlation remainder",
     ".inputs": "name kind unit day_first levels pooled pooled_hashes bounds distribution marginal map",
     ".inputs.marginal": "points masses missing rows",
     ".inputs.map": "kind knots exact",
@@ -64,6 +64,10 @@ def names(kind, place=""):
 
 def test_the_names_of_the_format():
     assert dict(names(MODEL)) == NAMES
+    assert {place: found for place, found in names(SEVERAL) if not place.startswith(".models")} == {
+        "": "labels title models curve",
+        ".curve": "mean loadings draws noise scales mixing validation",
+    }
 
 
 def with_remainder(rng):

@@ -109,8 +109,8 @@ def _(column: Column) -> None:
 
 @_rules.register
 def _(axis: Axis) -> None:
-    require(axis.mapping in ("identity", "native", "table", "affine", "quantile"), "a map is unknown")
-    require((axis.knots is not None) == (axis.mapping in ("table", "affine")), "a map lacks its knots")
+    require(axis.mapping in ("identity", "native", "table", "log", "affine", "quantile"), "a map is unknown")
+    require((axis.knots is not None) == (axis.mapping in ("table", "log", "affine")), "a map lacks its knots")
     declared = axis.column.distribution is not None
     require(declared or axis.mapping not in ("affine", "quantile"), "a map lacks its distribution")
     if axis.knots is not None:

@@ -29,6 +29,7 @@ from anovalit.storage.names import (
     family_of,
     loss_name,
 )
+from ..studies.declared import GaussianCopula
 
 # %% ../../nbs/api/storage/codec.ipynb #1afb8d22
 def _random_state(*state: Any) -> np.random.RandomState:
@@ -66,6 +67,7 @@ _SMALL: dict[str, tuple[type, Callable[[Any], Sequence[Any]], Callable[..., Any]
     "duration": (datetime.timedelta, lambda v: [pd.Timedelta(v).to_timedelta64()], pd.Timedelta),
     "interval": (pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
     "period": (pd.Period, lambda v: [v.ordinal, v.freqstr], lambda n, freq: pd.Period(ordinal=n, freq=freq)),
+    "copula": (GaussianCopula, lambda v: [v.marginals, v.correlation], GaussianCopula),
     "loss": (Likelihood, lambda v: [loss_name(v)], lambda name: UnsavedLoss(name=name)),
     "random_state": (np.random.RandomState, lambda v: v.get_state(), _random_state),
 }
@@ -151,7 +153,7 @@ class Decoder:
                 return np.ldexp(self._array(shape, "<f4", fortran, n).astype(float), exponent)
             case ["items", shape, list(items)]:
                 return np.fromiter(self(items), object, len(items)).reshape(shape)
-            case ["distribution" | "finite" | "histogram" as tag, data, arguments, keywords]:
+            case ["distribution" | "finite" | "histogram" | "quantiles" as tag, data, arguments, keywords]:
                 return family_of(tag, self(data))(*self(arguments), **self(keywords))
             case ["with_missing", inner] if isinstance(basis := self(inner), Basis):
                 return WithMissing(basis)

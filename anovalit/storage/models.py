@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from ..bases.base import Basis
@@ -22,13 +23,15 @@ from ..inputs.columns import Column
 from ..inputs.marginals import Marginal
 from ..learning.noise import Noise
 from ..learning.result import Fit, Uncertainty
-from ..likelihoods.links import LINKS
+from ..likelihoods.links import LINKS, STORED_LINKS
 from .archive import FORMAT, read_archive, reporting_damage, write_archive
 from .atomic import FilePath
 from .checks import checked, require
 from .codec import Decoder, Encoder
-from .schema import MODEL
+from .schema import MODEL, SEVERAL
 from .upgrade import upgrade
+from ..studies.curves import Curve
+from ..studies.declared import GaussianCopula, portable
 
 # %% ../../nbs/api/storage/models.ipynb #1d03c041
 _declared = lru_cache(maxsize=1)(Marginal.declared)  # neighbouring columns often share their distribution
@@ -51,23 +54,51 @@ def _fit(axes: Sequence[Any], expansion: Any, uncertainty: Any, link: Any, **oth
     axes = tuple(_axis(basis, **axis) for basis, axis in zip(whole.bases, axes))
     noise = uncertainty["noise"] and _noise(whole, **uncertainty["noise"])
     errors = Uncertainty(**uncertainty | {"noise": noise})
-    return checked(Fit(axes, whole, errors, link=LINKS[link["name"]], **others))
+    return checked(Fit(axes, whole, errors, link=STORED_LINKS[link["name"]], **others))
+
+
+def _fitted(state: dict[str, Any], components: tuple[int, ...] = ()) -> dict[str, Any]:
+    "The checked attributes of one model. That of a curve has so many `components`."
+    fit, summary, classes = _fit(**state["fit"]), state["summary"], state["classes"]
+    fitted = {"fit_": fit, "summary_": summary, "target_name_": state["target_name"]}
+    require(len(summary.edges) == len(fit.axes), "the dependence is of other inputs")
+    if (correlation := state["correlation"]) is not None:
+        GaussianCopula([None] * len(fit.axes), correlation)
+    fitted["correlation_"] = correlation
+    if classes is None:
+        sound = state["estimator"] == "regressor" and bool(fit.noise or components)
+        require(sound, "only a regressor with noise has no classes")
+    else:
+        require(state["estimator"] == "classifier" and len(classes) > 1, "only a classifier has classes")
+        fitted["classes_"] = classes
+    outputs = classes.shape if classes is not None and len(classes) > 2 else components
+    require(fit.expansion.coefficients.shape[1:] == outputs, "the coefficients do not match the classes")
+    return fitted
+
+
+def _several(labels: Any, title: Any, models: Any, curve: Curve | None) -> dict[str, Any]:
+    parts = [_fitted(state, curve.loadings.shape[1:] if curve else ()) for state in models]
+    outputs = pd.Index(list(labels), name=title, tupleize_cols=False)
+    require(
+        outputs.is_unique and len(outputs) == len(curve.mean if curve else parts), "the outputs do not match"
+    )
+    require(
+        not curve or [len(curve.draws)] == [part["fit_"].expansion.layout.size for part in parts],
+        "the curve is of another model",
+    )
+    require(len({part["fit_"].expansion.names for part in parts}) == 1, "the outputs have different inputs")
+    return {"outputs_": outputs, "parts_": parts, "curve_": curve, "target_name_": None}
 
 
 def assemble(document: Any, buffers: Sequence[bytes]) -> dict[str, Any]:
     "The checked `estimator`, `parameters` and `fitted` attributes that a document describes."
     decoder = Decoder(document["objects"], buffers)
-    state = MODEL.read({key: node for key, node in document.items() if key != "objects"}, decoder, "model")
-    fit, summary, classes = _fit(**state["fit"]), state["summary"], state["classes"]
-    fitted = {"fit_": fit, "summary_": summary, "target_name_": state["target_name"]}
-    require(len(summary.edges) == len(fit.axes), "the dependence is of other inputs")
-    if classes is None:
-        require(state["estimator"] == "regressor" and fit.noise, "only a regressor with noise has no classes")
+    node = {key: node for key, node in document.items() if key != "objects"}
+    if "models" in node:
+        fitted = _several(**(several := SEVERAL.read(node, decoder, "model")))
+        state = several["models"][0]
     else:
-        require(state["estimator"] == "classifier" and len(classes) > 1, "only a classifier has classes")
-        fitted["classes_"] = classes
-    outputs = classes.shape if classes is not None and len(classes) > 2 else ()
-    require(fit.expansion.coefficients.shape[1:] == outputs, "the coefficients do not match the classes")
+        fitted = _fitted(state := MODEL.read(node, decoder, "model"))
     return {"estimator": state["estimator"], "parameters": state["parameters"], "fitted": fitted}
 
 # %% ../../nbs/api/storage/models.ipynb #9288c2b8
@@ -80,24 +111,36 @@ def _without_rule(axis: Axis) -> Axis:
     return replace(axis, column=replace(column, marginal=replace(marginal, **nothing))) if same else axis
 
 
-def save_model(model: Any, path: FilePath) -> None:
-    "Write a fitted estimator to `path`, atomically."
-    check_is_fitted(model)
-    fit, encoder = model.fit_, Encoder()
-    if fit.link not in LINKS.values():
+def _state(model: Any) -> SimpleNamespace:
+    fit, parameters = model.fit_, model.get_params(deep=False)
+    parameters["distributions"] = portable(parameters["distributions"], fit.expansion.names)
+    if fit.link not in STORED_LINKS.values():
         raise TypeError(
             f"A model file cannot hold the link {type(fit.link).__name__}, since it holds no code. "
             f"The model is unharmed: pickle it, or fit again with one of the links {', '.join(LINKS)}."
         )
-    state = SimpleNamespace(
+    return SimpleNamespace(
         estimator=model.__sklearn_tags__().estimator_type,
-        parameters=model.get_params(deep=False),
+        parameters=parameters,
+        correlation=getattr(model, "correlation_", None),
         fit=replace(fit, axes=tuple(map(_without_rule, fit.axes))),
         summary=model.summary_,
         target_name=model.target_name_,
         classes=getattr(model, "classes_", None),
     )
-    document = MODEL.write(state, encoder) | {"objects": encoder.objects}
+
+
+def save_model(model: Any, path: FilePath) -> None:
+    "Write a fitted estimator to `path`, atomically."
+    check_is_fitted(model)
+    encoder = Encoder()
+    if (labels := getattr(model, "outputs_", None)) is None:
+        document = MODEL.write(_state(model), encoder)
+    else:
+        models = [_state(model._with(part)) for part in model.parts_]
+        state = SimpleNamespace(labels=labels.tolist(), title=labels.name, models=models, curve=model.curve_)
+        document = SEVERAL.write(state, encoder)
+    document["objects"] = encoder.objects
     assemble(document, encoder.buffers)
     write_archive(path, document, encoder.buffers)
 

@@ -17,10 +17,13 @@ from scipy import stats
 from ..bases.base import Basis
 from ..bases.chui import ChuiWang
 from ..bases.orthogonal import Orthogonal
+from ..bases.polynomial import Stieltjes
 from ..bases.registry import get_basis, installed
 from ..bases.tabulated import Tabulated
 from ..likelihoods.base import Likelihood
+from ..related.calendar import Calendar
 from .archive import ModelFileError
+from ..studies.quantiles import Quantiles
 
 # %% ../../nbs/api/storage/names.ipynb #60d01f5a
 _FINITE = type(stats.rv_discrete(values=([0], [1])))
@@ -33,6 +36,8 @@ def describe_family(family: Any) -> tuple[str, Any]:
         return "finite", (family.xk, family.pk)
     if type(family) is stats.rv_histogram:  # SciPy keeps its arguments only under these private names
         return "histogram", (tuple(family._histogram), family._density)
+    if type(family) is Quantiles:
+        return "quantiles", family.table
     if type(vars(stats).get(family.name)) is not type(family):
         raise TypeError(
             f"A model file cannot hold the distribution {type(family).__name__}, since it holds no code. "
@@ -45,6 +50,8 @@ def family_of(kind: str, data: Any) -> Any:
     "The family that `describe_family` described."
     if kind == "finite":
         return stats.rv_discrete(values=data)
+    if kind == "quantiles":
+        return Quantiles(*data)
     if kind == "histogram":
         return stats.rv_histogram(data[0], density=data[1])
     if not isinstance(family := vars(stats).get(data), _FAMILY):
@@ -77,7 +84,11 @@ _STATE: dict[type, dict[str, str]] = {  # the name in the file, and the field
     Tabulated: {"knots": "knots", "masses": "masses", "values": "values", "spectrum": "spectrum"},
     ChuiWang: {"order": "order"},
     Orthogonal: {"name": "name"},
+    Stieltjes: {"a": "a", "b": "b"},
+    Calendar: {"names": "names", "parts": "parts", "table": "table", "zone": "zone"},
 }
+# Only a fit makes these, so no entry point names them.
+_UNREGISTERED: dict[str, type[Basis]] = {"stieltjes": Stieltjes, "calendar": Calendar}
 
 
 def _attributes(kind: type) -> dict[str, str]:
@@ -88,17 +99,18 @@ def _attributes(kind: type) -> dict[str, str]:
 
 def describe_basis(basis: Basis) -> tuple[str, dict[str, Any]]:
     "The name of an entry point that returns a basis of this class, and the state of this one."
-    found = _bases_of_class(type(basis))
+    own = {name: basis for name, kind in _UNREGISTERED.items() if type(basis) is kind}
+    found = own or _bases_of_class(type(basis))
     name = min(found, key=lambda name: (len(found) > 1 and repr(found[name]) != repr(basis), name))
     return name, {key: getattr(basis, field) for key, field in _attributes(type(basis)).items()}
 
 
 def basis_of(name: str, state: Mapping[str, Any]) -> Any:
     "The basis that `describe_basis` described."
-    if name not in installed():
+    if name not in installed() and name not in _UNREGISTERED:
         raise ModelFileError(f"The model uses the basis {name!r}. Install the plugin that provides it.")
     try:
-        kind = type(get_basis(name))
+        kind = _UNREGISTERED.get(name) or type(get_basis(name))
     except (ImportError, TypeError) as error:
         raise ModelFileError(f"The model uses a basis that cannot be loaded. {error}") from error
     attributes = _attributes(kind)

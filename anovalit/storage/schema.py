@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MARGINAL', 'INPUT', 'TERMS', 'COORDINATE', 'KERNEL', 'REMAINDER', 'NOISE', 'COVARIANCES', 'DEPENDENCE', 'VALIDATION',
-           'PATH', 'MODEL']
+           'PATH', 'MODEL', 'CURVE', 'SEVERAL']
 
 # %% ../../nbs/api/storage/schema.ipynb #853ec02b
 from ..interpret.joint import Covariances
@@ -26,6 +26,7 @@ from anovalit.storage.kinds import (
     Maybe,
     Part,
 )
+from ..studies.curves import Curve
 from ..terms import Layout
 
 # %% ../../nbs/api/storage/schema.ipynb #efefd62f
@@ -137,5 +138,22 @@ MODEL = Part(
     noise=("fit.uncertainty.noise", Maybe(NOISE)),
     validation=("fit.uncertainty.validation", Maybe(VALIDATION)),
     dependence=("summary", DEPENDENCE),
+    correlation=("correlation", Maybe(FLOATS)),
     remainder=("fit.remainder", Maybe(REMAINDER)),
+)
+CURVE = Part(
+    Curve,
+    mean=("mean", FLOATS),
+    loadings=("loadings", FLOATS),
+    draws=("draws", FLOATS),
+    noise=("noise", NUMBER),
+    scales=("scales", FLOATS),
+    mixing=("mixing", FLOATS),
+    validation=("figures", FLOATS),
+)
+SEVERAL = Part(  # in place of `MODEL`, for a regression of several outputs
+    labels=("labels", Each(ANY)),
+    title=("title", ANY),
+    models=("models", Each(MODEL)),
+    curve=("curve", Maybe(CURVE)),
 )
