@@ -166,15 +166,21 @@ def chaos(problem, X, y):
         "lognormal": ot.LogNormal,
         "triangular": lambda low, high, mode: ot.Triangular(low, mode, high),
         "trunc-normal": lambda m, s, low, high: ot.TruncatedNormal(m, s, low, min(high, m + 9 * s)),
-        "trunc-gumbel": lambda m, s, low, high: ot.TruncatedDistribution(ot.Gumbel(s, m), ot.Interval(low, high)),
+        "trunc-gumbel": lambda m, s, low, high: ot.TruncatedDistribution(
+            ot.Gumbel(s, m), ot.Interval(low, high)
+        ),
     }
-    marginals = [known[m.distribution](*map(float, m.parameters)) for m in problem.function.prob_input.marginals]
+    marginals = [
+        known[m.distribution](*map(float, m.parameters)) for m in problem.function.prob_input.marginals
+    ]
     polynomials = [ot.StandardDistributionPolynomialFactory(marginal) for marginal in marginals]
     lars = ot.LeastSquaresMetaModelSelectionFactory(ot.LARS(), ot.CorrectedLeaveOneOut())
 
     def fit(norm, degree):
         order = ot.HyperbolicAnisotropicEnumerateFunction(X.shape[1], norm)
-        size = next(k for k in range(1001) if k == 1000 or np.sum(np.power(order(k), norm)) > degree**norm + 1e-9)
+        size = next(
+            k for k in range(1001) if k == 1000 or np.sum(np.power(order(k), norm)) > degree**norm + 1e-9
+        )
         basis = ot.FixedStrategy(ot.OrthogonalProductPolynomialFactory(polynomials, order), size)
         joint, strategy = ot.JointDistribution(marginals), ot.LeastSquaresStrategy(lars)
         algorithm = ot.FunctionalChaosAlgorithm(X, y[:, None], joint, basis, strategy)
@@ -189,7 +195,11 @@ def chaos(problem, X, y):
     best = min(fits, key=lambda result: min(result.getErrorHistory()))
     indices = ot.FunctionalChaosSobolIndices(best)
     totals = [indices.getSobolTotalIndex(j) for j in range(X.shape[1])]
-    return {"loss": problem.loss(predict), "index": np.abs(totals - problem.totals[0]).max(), "seconds": seconds}
+    return {
+        "loss": problem.loss(predict),
+        "index": np.abs(totals - problem.totals[0]).max(),
+        "seconds": seconds,
+    }
 
 
 def measured(method, name, inputs, size, seed):

@@ -30,7 +30,7 @@ def _factor(
     mean = mean_draws(centring, coefficients, weights)
     moved = to_target(fit, mean + term_draws(fit, centring, (j,), [values], coefficients, weights))
     return np.asarray(
-        np.divide(moved, (base := to_target(fit, mean)), out=np.ones_like(moved), where=base > 0)
+        np.divide(moved, (base := to_target(fit, mean)), out=np.ones_like(moved), where=base != 0)
     )
 
 

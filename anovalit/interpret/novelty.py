@@ -21,6 +21,7 @@ from .sobol import score_variances
 from ..learning.result import Fit
 from ..numerics.arrays import Floats
 from ..numerics.deferred import resolve
+from ..related.calendar import Calendar
 
 # %% ../../nbs/api/interpret/novelty.ipynb #711c87b8
 FEWEST_LEVELS = 2.0  # in effect: a rare second level still tells how far levels differ
@@ -47,6 +48,7 @@ FARTHEST = 1e6  # in ranges of the column; an interval grows no further, and so 
 def _range(axis: Axis) -> tuple[float, float]:
     column = axis.column
     learnt = column.ordered and column.distribution is None and axis.mapping != "native"
+    learnt &= not isinstance(axis.basis, Calendar)  # whose noise is that of later rows already
     return column.bounds if learnt and column.bounds[0] < column.bounds[1] else (-np.inf, np.inf)
 
 
