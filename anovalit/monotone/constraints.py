@@ -125,8 +125,8 @@ def cone_of(axes: Sequence[Axis], layout: Layout, signs: Signs) -> Cone:
     for term, bandwidths in zip(layout.terms, layout.term_bandwidths.tolist()):
         if (size := grid_size(bases, term, bandwidths, signs)) > LARGEST_GRID:
             advice = "leave the bases of its inputs at 'auto'" if np.isinf(size) else "lower its bandwidths"
+            name = label(axes[j].column.name for j in term)
             raise ValueError(
-                f"monotonic_cst cannot be guaranteed with the term {label(axes[j].column.name for j in term)}. "
-                f"Leave it out, or {advice}."
+                f"monotonic_cst cannot be guaranteed with the term {name}. Leave it out, or {advice}."
             )
     return Cone.of(bases, layout, signs)

@@ -7,6 +7,7 @@ __all__ = ['TOLERANCE', 'STEPS', 'DRIFT', 'constrained', 'under_penalty']
 
 # %% ../../nbs/api/monotone/mode.ipynb #f94ceece
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -64,6 +65,10 @@ def _refreshed(state: State, least: float | None) -> State:
     )
 
 
+def _penalty(squares: Floats, tilt: Floats, c: Floats) -> float:
+    return float(c @ (squares * c - tilt))
+
+
 def _weighted(state: State, weight: float) -> State:
     ratio = float(weight / state.weight)
     gram = replace(state.gram, weights=ratio * state.gram.weights, matrix=ratio * state.gram.matrix)
@@ -82,14 +87,13 @@ def constrained(state: State, cone: Cone, weight: float, fixed: bool = False) ->
     for step in range(STEPS if cone.rises else 0):
         penalty, tolerance = state.dispersion * state.precision, TOLERANCE * weight
         gradient = slopes + 2 * penalty * c - tilt
-        trial, cuts, gap = _projected(
-            state, cone, c - state.covariance(gradient) / (2 * state.dispersion), cuts
-        )
+        target = c - state.covariance(gradient) / (2 * state.dispersion)
+        trial, cuts, gap = _projected(state, cone, target, cuts)
         slope = float(gradient @ (trial - c))
         if not step:
             c, (value, slopes) = trial, risk.evaluate(trial)
         elif slope < 0:
-            found = line_search(risk, lambda x: x @ (penalty * x - tilt), c, value, trial - c, slope)
+            found = line_search(risk, partial(_penalty, penalty, tilt), c, value, trial - c, slope)
             c, value, slopes = found or (c, value, slopes)
         state = _refreshed(before := replace(state, mode=c), least)
         settled = state.likelihood.quadratic or (step and -slope < 2 * tolerance * state.dispersion)
@@ -103,7 +107,7 @@ def constrained(state: State, cone: Cone, weight: float, fixed: bool = False) ->
 def under_penalty(
     batch: Batch, likelihood: Likelihood, penalty: Floats, c: Floats, cone: Cone, weight: float
 ) -> Floats:
-    "The constrained minimiser of the loss plus `penalty @ c**2`, from the free one for this `weight` of rows."
+    "The constrained minimiser of the loss plus `penalty @ c**2`, from the free one `c` for this `weight`."
     if len(c) > DENSE_LIMIT:
         raise ValueError(
             f"monotonic_cst takes models of up to {DENSE_LIMIT:,} coefficients, and this one has {len(c):,}. "
