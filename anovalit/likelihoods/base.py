@@ -181,6 +181,9 @@ class Standardised(Likelihood):
     def error(self, y: Array, scores: Array) -> Floats:
         return self.inner.error(y, self.original(scores))
 
+    def baseline(self, y: Array, w: Floats) -> float:
+        return self.inner.baseline(y, w)
+
     def constant(self, mean: Array) -> Array:
         return np.zeros(()) if self.dispersed else self.inner.constant(mean)
 
@@ -188,4 +191,9 @@ class Standardised(Likelihood):
         return self.inner.identified(coefficients)
 
     def updated(self, y: Array, scores: Array, w: Floats) -> Standardised:
-        return replace(self, inner=self.inner.updated(y, self.original(scores), w))
+        "At the mean score the information stays 1, so that the dispersion has no unit."
+        if (inner := self.inner.updated(y, self.original(scores), w)) == self.inner:
+            return self
+        typical = np.full_like(scores, self.original(w @ scores / w.sum()))
+        information = float(w @ inner.information(y, typical) / w.sum())
+        return replace(self, inner=inner, divisor=information * self.unit**2)

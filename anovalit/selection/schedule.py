@@ -106,11 +106,6 @@ def _finalist(searches: list[Search], flexible: Search, budgets: list[int], tick
     return flexible if search.scope.tuning.tail_margin * error > whole else search
 
 # %% ../../nbs/api/selection/schedule.ipynb #45bddc28
-def _error(searches: list[Search]) -> float:
-    state = _leader(searches).state
-    return float(state.batch.w @ state.left_out_errors())
-
-
 def learn(
     training: Training,
     axes: Sequence[Axis | None],
@@ -129,7 +124,7 @@ def learn(
     races = [(searches, searches[0]) for searches in starts]
 
     def ahead(margin: float) -> list[tuple[list[Search], Search]]:
-        errors = [_error(searches) for searches, _ in races] if len(races) > 1 else []
+        errors = [_leader(searches).expected_error for searches, _ in races] if len(races) > 1 else []
         return [races[k] for k in np.argsort(errors) if k and errors[k] < (1 - margin) * errors[0]]
 
     for budget in budgets[:FAIR_ROUNDS]:

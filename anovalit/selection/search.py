@@ -19,7 +19,7 @@ from ..likelihoods.base import Likelihood, Standardised
 from ..numerics.arrays import Floats
 from .allocation import allocate
 from .families import first_prior
-from .growth import Growth, cancelling
+from .growth import Growth, cancelling, choice_optimism
 from .prior import Prior
 from .pruning import rough_factors
 from .scope import Scope
@@ -111,6 +111,13 @@ class Search:
         "The error, as a share of the constant model's."
         return float(np.clip(self.state.error / (self.baseline or 1), 1e-15, 1))
 
+    @property
+    def expected_error(self) -> float:
+        "The mean error on new rows: that of rows left out, raised for the choice of interactions."
+        state = self.state
+        optimism = choice_optimism(state, self.plan.layout.terms, len(self.axes)) if self.growth else 0
+        return float(state.batch.w @ state.left_out_errors()) / state.weight * (1 + optimism)
+
     def _rectangles(self, terms: Sequence[Term]) -> Layout:
         return build_layout(self.plan.bases, None, terms, self.scope.bandwidths)
 
@@ -178,11 +185,15 @@ class Search:
         return replace(self, state=self.state.moved(batch, self.state.precision).settled())
 
     def finished(self) -> Search:
-        "With the terms that the last round kept, less the faint ones."
-        faint, layout = self.growth.faint(self.state, self.ranked) if self.growth else set(), self.plan.layout
-        ranked = [term for term in self.ranked if term not in faint]
-        search = replace(
-            self, ranked=ranked, prior=replace(self.prior, terms={u: self.prior.terms[u] for u in ranked})
-        )
-        keep: Floats = np.array([term in search.prior.terms for term in layout.terms])[layout.owners]
+        "Without the faint terms. What predicts no better than a constant has no interaction."
+        faint = self.growth.faint(self.state, self.ranked) if self.growth else set()
+        search = self._with([term for term in self.ranked if term not in faint])
+        mains = [term for term in search.ranked if len(term) < 2]
+        suspect = self.growth and mains != search.ranked and search.unexplained > 0.5
+        return search._with(mains) if suspect and search.expected_error > self.baseline else search
+
+    def _with(self, ranked: list[Term]) -> Search:
+        layout, terms = self.plan.layout, {term: self.prior.terms[term] for term in ranked}
+        search = replace(self, ranked=ranked, prior=replace(self.prior, terms=terms))
+        keep: Floats = np.array([not term or term in terms for term in layout.terms])[layout.owners]
         return replace(search, state=search._in(layout.subset(keep)).settled())
