@@ -2,13 +2,14 @@
 
 import pickle
 import re
+import warnings
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import rc_context
+from matplotlib import font_manager, rc_context
 from matplotlib.figure import Figure
 from scipy import special, stats
 from sklearn.compose import TransformedTargetRegressor
@@ -118,7 +119,11 @@ def test_a_log_link_is_drawn_as_factors(costs, tmp_path):
     factors = [float(text.get_text()[1:]) for text in ax.texts[1:-1]]
     assert np.prod(factors) * model.intercept_ == pytest.approx(model.predict(X[200:201])[0], rel=0.01)
     html = written(model, tmp_path)
-    assert re.search(r"size: From 1\S* to [45]\S*, cost rises by a factor of [6-9]\.", html)
+    assert re.search(r"Going from 1\S* to [45]\S* multiplies cost by [6-9]\.", html)
+    assert (
+        "the gamma loss" in html
+        and f"<td>×{np.exp(model.effect('plan', scale='link').effect['b']):.2f}</td>" in html
+    )
     assert "On the log scale, the model is a sum of terms" in html
 
 
@@ -139,7 +144,9 @@ def test_the_few_stores_that_matter_are_drawn_and_all_are_listed(tmp_path):
     assert {"s0", "s1", "s2"} <= set(ticks(al.plot.interaction(model, ("price", "store"), ax=blank()).yaxis))
     assert list(model.effect("store").index) == [f"s{k}" for k in range(60)]
     html = written(model, tmp_path)
-    assert all(f"<td>s{k}</td>" in html for k in range(60)) and "From its lowest at s1 to its highest" in html
+    assert all(f"<td>s{k}</td>" in html for k in range(60)) and "Going from the low at “s1”" in html
+    for cell in '<td class="bar">', '<td class="shade':
+        assert all(f"<td>s{k}</td>{cell}" in html for k in range(3))
 
 
 @pytest.mark.parametrize(
@@ -167,8 +174,15 @@ def test_a_rare_class_is_the_one_shown_and_a_good_model_is_not_called_noise(tmp_
     model = al.ANOVAClassifier().fit(X, y)
     html = written(model, tmp_path)
     assert "next to nothing" not in html and "may be noise" not in html
-    assert "the probability of class fraud rises" in html
-    assert "the probability of class ok falls" in written(model, tmp_path, label="ok")
+    opening, figures = html.partition("</header>")[0], model.validation_
+    assert "raises the probability of “fraud”" in opening and "3,000 rows" in opening
+    assert f"AUC {figures['auc']:.2f}, against 0.50" in opening and 0.7 < figures["auc"] < 0.85
+    assert f"is {figures['accuracy']:.1%}." in opening and f"give {np.mean(y == 'ok'):.1%}." in opening
+    assert (
+        "observed against predicted" in html
+        and "fraud" in al.plot.calibration(model, ax=blank()).get_xlabel()
+    )
+    assert "lowers the probability of “ok”" in written(model, tmp_path, label="ok")
     fraud, ok = (model.effect("amount", label=label, scale="probability") for label in ("fraud", "ok"))
     assert fraud.effect @ fraud.share == pytest.approx(np.mean(y == "fraud"), rel=0.15)
     np.testing.assert_allclose(fraud[["effect", "low", "high"]], 1 - ok[["effect", "high", "low"]], atol=1e-9)
@@ -188,13 +202,16 @@ def test_each_of_eight_classes_is_likeliest_where_it_occurs(tmp_path):
     peaks = [line.get_xdata()[line.get_ydata().argmax()] for line in ax.lines[1:]]
     np.testing.assert_allclose(peaks, np.arange(8) + 0.5, atol=0.6)
     np.testing.assert_allclose(sum(line.get_ydata() for line in ax.lines[1:]), 1)
-    assert written(model, tmp_path).count("<h2>What each input does: class") == 8
+    html = written(model, tmp_path)
+    turns = re.findall(r"“(\d)” up to ([\d.]+)", html.partition("</header>")[0])
+    np.testing.assert_allclose(np.array(turns, float), np.c_[0:7, 1:8], atol=0.21)
+    assert all(f"<dt>{k}:</dt>" in html for k in range(8))
 
 
 def test_a_typed_value_is_used_and_close_stops_have_their_own_labels():
     X = pd.DataFrame({"latitude": np.random.default_rng(0).uniform(52.50, 52.54, 400)})
     explorer = al.explore(al.ANOVARegressor(**QUICK).fit(X, 1000 * (X.latitude - 52.5)))
-    (box,), (*_, slider), (*_, image) = (
+    (box,), (*_, slider), (*_, image, _) = (
         widgets(explorer, kind) for kind in ("Text", "SelectionSlider", "Image")
     )
     assert len({label for label, _ in slider.options}) == len(slider.options) > 100
@@ -220,6 +237,27 @@ def test_names_that_differ_in_the_middle_stay_apart_and_weekdays_keep_their_orde
     assert "zinc" in zinc.get_xlabel() and "lead" in lead.get_xlabel() and "lead" in surface.get_ylabel()
     assert ticks(day.xaxis) == days
     assert "\u2068גיל\u2069 (" in written(model, tmp_path)
+
+
+def test_japanese_names_get_a_font_and_leave_room_for_the_panel(tmp_path):
+    rng, levels = np.random.default_rng(0), [f"東京都品川区第{k}製造部の組立課と検査課" for k in "一二三四五"]
+    names = [f"第一工場の冷却水ポンプ{side}における日平均温度（摂氏）" for side in ("入口", "出口")]
+    X = pd.DataFrame({names[0]: rng.random(400), names[1]: rng.choice(levels, 400)})
+    model = al.ANOVARegressor(**QUICK).fit(X, X[names[0]] * (X[names[1]] == levels[1]))
+    html = written(model, tmp_path)
+    assert all(text in html for text in names + levels)
+    assert not any("第" in figure for figure in figures(html))
+    installed = any("CJK" in font.name for font in font_manager.fontManager.ttflist)
+    for plot in al.plot.importance, al.plot.effects, al.plot.interaction, al.plot.network:
+        ax = np.ravel(plot(model, ax=blank()))[0]
+        with warnings.catch_warnings(action="error" if installed else "ignore"):  # of a missing glyph
+            ax.figure.draw_without_rendering()
+        assert ax.bbox.width > 150 and ax.bbox.height > 45
+
+
+def test_a_list_of_dicts_is_a_table(costs):
+    X, model = costs
+    np.testing.assert_array_equal(model.predict(X[98:102].to_dict("records")), model.predict(X[98:102]))
 
 
 def test_the_report_is_the_same_under_any_settings_and_from_threads(costs, tmp_path):

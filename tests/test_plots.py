@@ -259,6 +259,34 @@ def test_classifiers(table, classes):
             al.plot.effects(model, scale="link", ax=blank())
 
 
+def test_calibration_and_residuals_of_given_rows_are_their_means_and_quantiles(table, model):
+    X, y = table
+    predicted, observed = al.plot.calibration(model, X, y + 1, ax=blank()).lines[1].get_data()
+    assert len(predicted) > 8 and np.allclose(observed - predicted, 1, atol=0.15)
+    np.testing.assert_allclose(*al.plot.calibration(model, ax=blank()).lines[1].get_data(), atol=0.15)
+    for rows in (), (X, y):
+        ax = al.plot.residuals(model, *rows, ax=blank())
+        ends = np.median(np.array(ax.collections[0].get_segments())[..., 1], axis=0)
+        np.testing.assert_allclose(ends, np.quantile(y - model.predict(X), [0.05, 0.95]), atol=0.06)
+    assert len(ax.collections[-1].get_offsets()) == 1500 and "1,500 given rows" in ax.get_title("right")
+
+
+def test_a_classifiers_interaction_and_calibration_are_probabilities(table):
+    X, y = table[0][["dose", "site"]], np.where(table[1] > 3, "high", "low")
+    model = al.ANOVAClassifier(basis="legendre", order=2, bandwidths=(3, 2), alpha=1e-3, smoothness=0).fit(
+        X, y
+    )
+    dose, west = al.plot.interaction(model, ("dose", "site"), label="high", ax=blank()).lines[3].get_data()
+    expected = model.predict_proba(pd.DataFrame({"dose": dose, "site": "west"}))[:, 0]
+    assert np.ma.count(west) > 60 and np.ma.allclose(west, expected)
+    predicted, observed = al.plot.calibration(model, X, y, label="high", ax=blank()).lines[1].get_data()
+    assert predicted.max() > 0.8 and np.allclose(predicted, observed, atol=0.15)
+    with pytest.raises(ValueError, match="'HIGH', which is none of"):
+        al.plot.calibration(model, X, np.char.upper(np.sort(y)))
+    with pytest.raises(ValueError, match="see al.plot.calibration"):
+        al.plot.residuals(model)
+
+
 def test_a_constant_model_says_so(table):
     model = al.ANOVARegressor().fit(table[0], np.full(1500, 100.0))
     for plot in (al.plot.importance, al.plot.effects, al.plot.network, al.plot.interaction, al.plot.spectrum):
@@ -286,6 +314,9 @@ def test_given_axes_are_used_and_otherwise_pyplot_makes_one_figure(model):
         (lambda m, X: al.plot.importance(m, "groups"), "no groups"),
         (lambda m, X: al.plot.interaction(m, ["dose"]), "needs two inputs"),
         (lambda m, X: al.plot.interaction(m, ["dose", "dose"]), "none twice"),
+        (lambda m, X: al.plot.residuals(m, X), "both X and y"),
+        (lambda m, X: al.plot.residuals(m, X, X.age), "none that is missing"),
+        (lambda m, X: al.plot.calibration(m, X, X.dose[:5]), "inconsistent numbers"),
         (lambda m, X: al.plot.explain(m, X), "One row is needed"),
         (lambda m, X: al.plot.path(plain(alpha=1.0).fit(X, X.dose)), "no λ path"),
         (lambda m, X: al.plot.effects(al.ANOVARegressor()), "not fitted"),

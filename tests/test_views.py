@@ -8,7 +8,6 @@ import sys
 import time
 from base64 import b64decode
 from pathlib import Path
-from xml.etree import ElementTree
 
 import nbformat
 import numpy as np
@@ -19,6 +18,7 @@ from sklearn.datasets import load_iris
 
 import anovalit as al
 from anovalit.plot.models import encode_row
+from anovalit.plot.scales import typical
 from anovalit.views import basis_viewer
 from anovalit.views.bases import basis_figure
 from anovalit.views.cutoffs import cutoff_errors
@@ -66,7 +66,7 @@ def test_every_control_of_the_explorer_changes_one_picture(table, model):
     for control in controls:
         before = pictures(explorer)
         control.index = 0 if control.index == len(control.options) - 1 else len(control.options) - 1
-        assert len(pictures(explorer)) == 4 and sum(a != b for a, b in zip(before, pictures(explorer))) == 1
+        assert len(pictures(explorer)) == 5 and sum(a != b for a, b in zip(before, pictures(explorer))) == 1
 
 
 def test_the_explorers_row_ends_at_the_prediction(table, model):
@@ -79,12 +79,12 @@ def test_classes_are_chosen_in_the_explorer_and_all_reported(tmp_path):
     model = al.ANOVAClassifier(basis="legendre", order=1, bandwidths=(3,)).fit(*load_iris(return_X_y=True))
     explorer = al.explore(model)
     before, explorer.children[0].value = pictures(explorer), 2
-    assert [a != b for a, b in zip(before, pictures(explorer))] == [True] * 4
+    assert [a != b for a, b in zip(before, pictures(explorer))] == [True] * 5
     assert all(b"class 2" in picture for picture in pictures(explorer))
     assert b"probability: " in pictures(explorer)[3]
-    for label, count in [(None, 3), (1, 1)]:
+    for label, shown in [(None, "012"), (1, "1")]:
         html = al.report(model, tmp_path / "report.html", label=label).read_text(encoding="utf-8")
-        assert html.count("<h2>What each input does: class") == count
+        assert set(re.findall("probability of “(.)”", html)) == set(shown)
 
 
 def test_a_constant_model_is_explained_in_words(table, tmp_path):
@@ -99,7 +99,7 @@ def test_a_report_on_noise_names_no_leader(table, tmp_path):
         table[0], np.random.default_rng(1).normal(size=400)
     )
     html = al.report(model, tmp_path / "report.html").read_text(encoding="utf-8")
-    assert "next to nothing" in html and "largest shares" not in html
+    assert "next to nothing" in html and "matter most" not in html
 
 
 def test_the_viewer_draws_every_kind_of_basis():
@@ -135,13 +135,32 @@ def test_the_report_opens_without_an_error_or_a_request(browser, model, tmp_path
     assert {SCRIPT, FORMULA} <= set(page.locator("td").all_inner_texts())
     widths = page.locator("img").evaluate_all("images => images.map(image => image.naturalWidth)")
     assert len(widths) >= 4 and min(widths) > 200
-    figure = ElementTree.fromstring(b64decode(page.locator("img").first.get_attribute("src").split(",")[1]))
-    assert FORMULA in [node.text for node in figure.findall(".//{*}text")]
+    links = page.locator("td a")
+    assert sorted(links.all_inner_texts()) == sorted([SCRIPT, FORMULA, "age"])
+    for link in links.all():
+        assert page.locator(f"{link.get_attribute('href')} figcaption b").inner_text() == link.inner_text()
 
 
-def test_the_report_on_a_telephone_has_no_small_text_and_keeps_to_the_screen(browser, model, tmp_path):
+@pytest.fixture(scope="module")
+def classifier():
+    """Three classes, and more inputs than a screen has room for, with long names and levels."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.random((600, 12))).add_prefix("mean_daily_concentration_in_the_outflow_")
+    X["製造ラインの担当部署"] = rng.choice([f"東京都品川区第{k}製造部組立課" for k in "一二三四五六"], 600)
+    first = X.iloc[:, 0] * (1 + 5 * X.iloc[:, -1].str.contains("二"))
+    y = pd.qcut(first + X.iloc[:, :12].sum(axis=1), 3, labels=["low", "middle", "high"])
+    terms = [*X, (X.columns[0], X.columns[-1])]
+    return al.ANOVAClassifier(basis="legendre", terms=terms, bandwidths=(6, 6), alpha=1e-3, smoothness=1).fit(
+        X, y
+    )
+
+
+@pytest.mark.parametrize("kind", ["model", "classifier"])
+def test_the_report_on_a_telephone_has_no_small_text_and_keeps_to_the_screen(
+    browser, kind, request, tmp_path
+):
     page = browser.new_page(viewport={"width": 390, "height": 800})
-    page.goto(al.report(model, tmp_path / "report.html").as_uri())
+    page.goto(al.report(request.getfixturevalue(kind), tmp_path / "report.html").as_uri())
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
     sizes = page.locator("body *").evaluate_all(
         "all => all.map(e => parseFloat(getComputedStyle(e).fontSize))"
@@ -155,12 +174,14 @@ def test_the_report_on_a_telephone_has_no_small_text_and_keeps_to_the_screen(bro
 
 
 @pytest.fixture(scope="module")
-def widgets(browser, model, tmp_path_factory):
-    """A page with the explorer and the cutoff widget, served by voila on loopback."""
+def widgets(browser, model, classifier, tmp_path_factory):
+    """A page with two explorers and the cutoff widget, served by voila on loopback."""
     folder = tmp_path_factory.mktemp("voila")
     model.save(folder / "model.anovalit")
+    classifier.save(folder / "classifier.anovalit")
     cells = [
         "import anovalit as al\nal.explore(al.load('model.anovalit')).add_class('explorer')",
+        "al.explore(al.load('classifier.anovalit')).add_class('classes')",
         "from anovalit.views import cutoff_explorer\ncutoff_explorer().add_class('cutoffs')",
     ]
     kernel = {"kernelspec": {"name": "python3", "display_name": "python3", "language": "python"}}
@@ -179,7 +200,7 @@ def widgets(browser, model, tmp_path_factory):
         while f":{port}/" not in log.read_text():
             assert server.poll() is None and time.monotonic() < deadline, log.read_text()
             time.sleep(0.1)
-        page = browser.new_page(viewport={"width": 1200, "height": 1200})
+        page = browser.new_page(viewport={"width": 1366, "height": 700})
         page.set_default_timeout(1000 * PATIENCE)
         # Voila's page asks a public server for an icon font; the test stays on loopback.
         page.route(lambda url: not url.startswith(origin), lambda route: route.abort())
@@ -215,6 +236,35 @@ def test_the_explorer_answers_in_a_browser(widgets):
     for name in (SCRIPT, FORMULA):
         expect(explorer.locator(".widget-html-content").get_by_text(name, exact=True)).to_be_visible()
     assert widgets.title() != "run" and explorer.locator("script").count() == 0
+
+
+def drawn_text(widget):
+    return widget.locator("img:visible").evaluate("image => fetch(image.src).then(answer => answer.text())")
+
+
+def test_the_class_menu_and_a_typed_value_give_that_rows_probability(widgets, classifier):
+    explorer = widgets.locator(".classes")
+    explorer.get_by_text("One row", exact=True).click()
+    assert changes(explorer, lambda: explorer.locator("select:visible").first.select_option("low"))
+    box = explorer.locator("input[type=text]:visible").first
+    name = explorer.locator(".widget-html-content:visible", has_text="outflow").first.inner_text()
+    assert changes(explorer, lambda: (box.fill("0.0731"), box.press("Enter")))
+    row = {column.name: column.decode(np.array([typical(column)]))[0] for column in classifier.columns_}
+    chance = classifier.predict_proba(pd.DataFrame([row | {name: 0.0731}]))[0, 1]
+    assert f"probability: {chance:.1%}" in drawn_text(explorer) and "class low" in drawn_text(explorer)
+
+
+def test_every_slider_is_in_view_with_its_picture_on_a_small_laptop(widgets):
+    explorer = widgets.locator(".classes")
+    explorer.get_by_text("One row", exact=True).click()
+    explorer.evaluate("element => element.scrollIntoView()")
+    assert explorer.bounding_box()["height"] < 560  # JupyterLab's own bars take the rest of 700 pixels
+    sliders = explorer.locator(".noUi-handle:visible")
+    expect(sliders).to_have_count(12)
+    for slider in sliders.first, sliders.last:
+        slider.scroll_into_view_if_needed()
+        expect(slider).to_be_in_viewport()
+        expect(explorer.locator("img:visible")).to_be_in_viewport(ratio=0.99)
 
 
 def test_the_cutoff_explorer_answers_in_a_browser(widgets):

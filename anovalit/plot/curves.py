@@ -7,10 +7,10 @@ __all__ = ['DENSITY_BARS', 'DENSITY_HEIGHT', 'effects']
 
 # %% ../../nbs/api/plot/curves.ipynb #d25dd4a4
 from collections.abc import Hashable, Sequence
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 
 from ..interpret.tabulation import CELLS, grids_of
@@ -27,7 +27,20 @@ from anovalit.plot.models import (
 )
 from .outputs import Output, class_labels
 from .scales import AXIS_NAME_LENGTH, LEVEL_LENGTH, LINE_LENGTH, Scale
-from .style import BLUE, GREY, PALE, WIDTH, Target, legend, notice, panels, shorten
+from anovalit.plot.style import (
+    BLUE,
+    CLASS_COLOURS,
+    GREY,
+    PALE,
+    WIDTH,
+    Target,
+    columns_of,
+    legend,
+    legible,
+    notice,
+    panels,
+    shorten,
+)
 
 # %% ../../nbs/api/plot/curves.ipynb #06cdffcc
 DENSITY_BARS = 40  # divides the cells of a curve
@@ -106,6 +119,7 @@ def _scale(output: Output, j: int, name: str, curves: Floats) -> Scale:
     return Scale.of(grid, name, effects[0] if len(effects) == 1 else np.abs(effects).max(axis=0))
 
 
+@legible
 def effects(
     model: Model,
     columns: Sequence[Hashable] | Hashable | None = None,
@@ -120,7 +134,7 @@ def effects(
 
     A log link is drawn as factors and a classifier as probabilities; `scale="link"` draws the plain terms.
     """
-    output, acting = Output.of(model, label, scale, main=True), acting_terms(model)
+    output, acting = Output.of(model, label, scale), acting_terms(model)
     if columns is None:
         indices = indices_of(model, label, scale=scale)
         mains, _ = leading([name for name in ranked_inputs(indices) if (name,) in acting], top)
@@ -142,16 +156,16 @@ def effects(
     scales = [_scale(output, j, texts[j], own) for j, own in zip(chosen, curves)]
     across = 2 if len(chosen) == 4 else min(3, len(chosen))
     height = 3 if across == 1 else 2.8 if any(not model.columns_[j].ordered for j in chosen) else 2.3
-    height += 0.4 * any(len(texts[j]) > LINE_LENGTH for j in chosen)
+    height += 0.4 * any(columns_of(texts[j]) > LINE_LENGTH for j in chosen)
     axes = panels(ax, len(chosen), (min(4.8, 1.15 * WIDTH / across), height), across)
     moving = [curve for j, own in zip(chosen, curves) if chances or (names[j],) in acting for curve in own]
     limits = _limits(moving)
-    colours = [BLUE] if len(labels) == 1 else [colormaps["tab10"](k) for k in range(10)]
+    pens = list(product(("-", "--", ":"), [BLUE] if len(labels) == 1 else CLASS_COLOURS))
     for panel, own_scale, own in zip(axes, scales, curves):
         panel.axhline(output.shown(0), color=GREY, linewidth=0.6)
         handles = [
-            _curve(panel, own_scale, output.shown(curve), colours[k % 10], ("-", "--", ":")[k // 10 % 3])
-            for k, curve in enumerate(own)
+            _curve(panel, own_scale, output.shown(curve), colour, dashes)
+            for curve, (dashes, colour) in zip(own, cycle(pens))
         ]
         _density(panel, own_scale)
         own_scale.dress(panel.xaxis)

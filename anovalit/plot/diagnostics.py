@@ -24,6 +24,7 @@ from anovalit.plot.style import (
     canvas,
     caption,
     legend,
+    legible,
     notice,
     panels,
     shorten,
@@ -51,6 +52,7 @@ def _decays(model: Model, term: Term) -> Iterator[tuple[Floats, Floats, float]]:
         )
 
 
+@legible
 def spectrum(
     model: Model,
     terms: Sequence[Sequence[Hashable] | Hashable] | None = None,
@@ -96,6 +98,7 @@ def spectrum(
     return panel
 
 # %% ../../nbs/api/plot/diagnostics.ipynb #689a68ac
+@legible
 def path(model: Model, *, top: int | None = 8, ax: Target = None) -> Array:
     "Two axes: the validation error against λ, and the norm of each term with the `top` largest named."
     check_model(model)

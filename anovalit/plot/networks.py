@@ -26,6 +26,7 @@ from anovalit.plot.style import (
     canvas,
     caption,
     escape,
+    legible,
     notice,
     shorten,
     title,
@@ -69,6 +70,7 @@ def _links(ax: Axes, links: dict[tuple[Hashable, ...], float], places: dict[Hash
     )
 
 
+@legible
 def network(
     model: Model | Sensitivity,
     *,

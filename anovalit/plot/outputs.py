@@ -6,7 +6,7 @@
 __all__ = ['RARE', 'class_labels', 'Output', 'round_factors']
 
 # %% ../../nbs/api/plot/outputs.ipynb #7ee0d25c
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ from ..interpret.probabilities import mean_probabilities
 from ..likelihoods.links import Log
 from ..numerics.arrays import Floats
 from .models import Model, check_model
-from .style import literal, number, value_ticks, wrap
+from .style import decimals_for, literal, number, percent, value_ticks, wrap
 
 # %% ../../nbs/api/plot/outputs.ipynb #2c42e65c
 RARE = 1 / 3  # the mean probability below which the first of two classes is shown
@@ -47,13 +47,13 @@ class Output:
     factors: bool  # effects are drawn as their exponentials
 
     @classmethod
-    def of(cls, model: Model, label: Hashable | None, scale: str = "target", main: bool = False) -> Output:
-        "For a `main` effect, or for anything else."
+    def of(cls, model: Model, label: Hashable | None, scale: str = "target", chances: bool = True) -> Output:
+        "Without `chances`, a classifier keeps its scores."
         check_model(model)
         check_scale(scale)
         if label is None and len(labels := class_labels(model)) == 1:
             label = labels[0]
-        if scale == "target" and main and hasattr(model, "predict_proba"):
+        if scale == "target" and chances and hasattr(model, "predict_proba"):
             return cls(model, label, "probability", False)
         factors = scale == "target" and model.fit_.link == Log()
         return cls(model, label, "link" if factors else scale, factors)
@@ -77,6 +77,31 @@ class Output:
         "The label of an axis of effects, in lines of `width` characters."
         start = "factor on " if self.factors else "" if self.scale == "probability" else "effect on "
         return wrap(start + literal(self.name, 60), width)
+
+    def formatter(self, effects: Any, digits: int = 3) -> Callable[[float], str]:
+        "A function that writes an effect with its sign or unit, to so many `digits` of the largest of these."
+        decimals = decimals_for(float(np.abs(np.ma.filled(effects, 0)).max()), digits)
+
+        def text(effect: float) -> str:
+            if self.scale == "probability":
+                return percent(effect)
+            if self.factors:
+                return f"×{np.exp(effect):.2f}" if abs(effect) < 2 else f"×{number(np.exp(effect), digits)}"
+            near = round(float(effect), decimals)
+            return (
+                f"{near:+{f',.{max(decimals, 0)}f' if abs(decimals) < 7 else 'g'}}".replace("-", "−")
+                if near
+                else "0"
+            )
+
+        return text
+
+    @property
+    def centre(self) -> float:
+        "The effect of an input that does nothing."
+        if self.scale != "probability":
+            return 0.0
+        return float(mean_probabilities(self.model.fit_)[self.model.classes_.tolist().index(self.label)])
 
     def shown(self, effects: Any) -> Any:
         "Effects as they are drawn."

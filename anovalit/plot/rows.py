@@ -30,7 +30,10 @@ from anovalit.plot.style import (
     Target,
     canvas,
     caption,
+    columns_of,
+    decimals_for,
     label_rows,
+    legible,
     literal,
     number,
     shorten,
@@ -38,7 +41,7 @@ from anovalit.plot.style import (
 
 # %% ../../nbs/api/plot/rows.ipynb #23fbbbc6
 def _texts(levels: Floats, steps: Floats, factors: bool) -> list[str]:
-    digits = 2 - int(np.floor(np.log10(np.ptp(levels) or np.abs(levels).max(initial=1))))
+    digits = decimals_for(np.ptp(levels) or np.abs(levels).max(initial=1), 3)
     form = f",.{max(digits, 0)}f" if -7 < digits < 7 else ".4g"
     if factors:
         return [number(levels[0]), *(f"×{number(step, 3)}" for step in np.exp(steps)), number(levels[-1])]
@@ -69,9 +72,11 @@ def _draw(ax: Target, mean: float, steps: Floats, labels: list[str], top: int | 
 # %% ../../nbs/api/plot/rows.ipynb #8a4736ff
 def _short_value(column: Column, value: float) -> str:
     "A long level is cut so that it still differs from the column's other levels."
-    return shorten([describe(column, value), *column.levels], LEVEL_LENGTH)[0]
+    text = describe(column, value)
+    return shorten([text, *column.levels * (columns_of(text) > LEVEL_LENGTH)], LEVEL_LENGTH)[0]
 
 
+@legible
 def waterfall(
     model: Model,
     values: Floats,
@@ -85,7 +90,7 @@ def waterfall(
     "`explain` for a row that is already encoded."
     if by not in ("variables", "terms"):
         raise ValueError(f"by is 'variables' or 'terms', not {by!r}.")
-    output = Output.of(model, label, scale)
+    output = Output.of(model, label, scale, chances=False)
     (column, sign), fit = model.score_of(output.label), model.fit_
     parts, terms = Attribution.of(fit, column, output.scale), model.terms_
     if by == "terms":
@@ -101,7 +106,9 @@ def waterfall(
     panel = _draw(ax, sign * parts.intercept, sign * steps, labels, top, output)
     if hasattr(model, "predict_proba"):
         chances = special.softmax(of_classes(scores(fit, values[None]).ravel()))
-        caption(panel, f"probability: {chances[model.classes_.tolist().index(output.label)]:.1%}")
+        classes, best = model.classes_.tolist(), chances.argmax()
+        likeliest = f"; likeliest: {literal(classes[best])} ({chances[best]:.1%})" * (len(classes) > 2)
+        caption(panel, f"probability: {chances[classes.index(output.label)]:.1%}{likeliest}")
     return panel
 
 

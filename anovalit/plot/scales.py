@@ -15,7 +15,7 @@ from matplotlib.axis import Axis
 from ..inputs.columns import Column
 from ..interpret.grids import FEW_VALUES, Grid
 from ..numerics.arrays import Floats, Ints
-from .style import digits_for, escape, number, shorten, wrap
+from .style import columns_of, digits_for, escape, number, shorten, wrap
 
 # %% ../../nbs/api/plot/scales.ipynb #7d0d1dd8
 MOST_LEVELS = 16  # more labels than this do not fit along a panel
@@ -123,7 +123,7 @@ class Scale:
         if self.labelled:
             labels = shorten((describe(column, value, digits_for(values)) for value in values), LEVEL_LENGTH)
             axis.set_ticks(self.places, [escape(label) for label in labels])
-            upright = max(map(len, labels), default=0) * (len(labels) + missing) > LINE_LENGTH
+            upright = max(map(columns_of, labels), default=0) * (len(labels) + missing) > LINE_LENGTH
         elif column.kind == "datetime":
             locator = dates.AutoDateLocator(minticks=2, maxticks=5)
             axis.set_major_locator(locator)

@@ -24,12 +24,14 @@ from anovalit.plot.style import (
     canvas,
     caption,
     label_rows,
+    legible,
     notice,
     shorten,
     title,
 )
 
 # %% ../../nbs/api/plot/shares.ipynb #355a3abb
+@legible
 def importance(
     model: Model | Sensitivity,
     by: Literal["variables", "terms", "groups"] = "variables",

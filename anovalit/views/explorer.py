@@ -16,6 +16,7 @@ from typing import Any
 import ipywidgets
 import numpy as np
 from matplotlib.figure import Figure
+from sklearn.base import is_classifier
 
 from .. import plot
 from ..inputs.axes import Axis
@@ -36,6 +37,7 @@ from ..plot.rows import waterfall
 from ..plot.scales import describe, typical
 from ..plot.style import digits_for, drawn, literal, title
 from .live import live, stack
+from .verdicts import verdict
 
 # %% ../../nbs/api/views/explorer.ipynb #22582e9a
 STEPS = 101  # of a slider over a continuous input
@@ -58,7 +60,7 @@ class Pictures:
 
     def _headed(self, figure: Figure, label: Hashable | None) -> Figure:
         if label is not None:
-            figure.suptitle(literal(Output.of(self.model, label).name, 60), fontsize="medium")
+            figure.suptitle(literal(Output.of(self.model, label, chances=False).name, 60), fontsize="medium")
         return figure
 
     def inputs(self, label: Hashable | None = None) -> Figure:
@@ -73,11 +75,22 @@ class Pictures:
         "The network of the terms that pass a threshold."
         return self._headed(drawn(plot.network, self.indices(label, "link"), threshold=threshold), label)
 
+    def errors(self, label: Hashable | None = None) -> Figure:
+        "The calibration of a classifier, or the residuals of a regressor."
+        if is_classifier(self.model):
+            return drawn(plot.calibration, self.model, label=label)
+        return drawn(plot.residuals, self.model)
+
     def row(self, values: Sequence[float], label: Hashable | None = None) -> Figure:
         "The waterfall of the row with these encoded values."
         return drawn(waterfall, self.model, np.array(values, float), top=10, label=label)
 
 # %% ../../nbs/api/views/explorer.ipynb #011d5b01
+def _words(text: str) -> ipywidgets.HTML:
+    style = "line-height: 1.4; overflow-wrap: anywhere"
+    return ipywidgets.HTML(f'<div class="mathjax_ignore tex2jax_ignore" style="{style}">{escape(text)}</div>')
+
+
 def _options(axis: Axis, values: Floats) -> list[tuple[str, str]]:
     "The values travel as text: NaN equals nothing, so a control could not find it among its options."
     digits = digits_for(values)
@@ -138,7 +151,7 @@ def _row_page(pictures: Pictures, start: Sequence[float], classes: dict[str, Any
 
     named = [
         ipywidgets.VBox(
-            [ipywidgets.HTML(escape(title(axes[j].column.name))), ipywidgets.HBox(row)],
+            [_words(title(axes[j].column.name)), ipywidgets.HBox(row)],
             layout={"flex": "none"},
         )
         for j, row in rows.items()
@@ -153,9 +166,9 @@ def explore(model: Model, row: Any = None) -> ipywidgets.VBox:
     "A widget to browse the terms, move the activity threshold, and vary `row`, by default a typical one."
     check_model(model)
     pictures = Pictures(model)
-    verdict = ipywidgets.HTML(escape(pictures.indices().description))
+    summary = _words(verdict(Output.of(model, None), pictures.indices()))
     if not pictures.indices().variance > 0:
-        return ipywidgets.VBox([verdict])
+        return ipywidgets.VBox([summary])
     start = [typical(column) for column in model.columns_] if row is None else encode_row(model, row).tolist()
     classes = {}
     if len(labels := class_labels(model)) > 1:
@@ -171,9 +184,10 @@ def explore(model: Model, row: Any = None) -> ipywidgets.VBox:
     steps = [(f"{100 * value:g}%", value) for value in THRESHOLDS]
     threshold = {"threshold": ipywidgets.SelectionSlider(options=steps, value=0.005, description="threshold")}
     pages = {
-        "Inputs": ipywidgets.VBox([verdict, live(pictures.inputs, classes)]),
+        "Inputs": ipywidgets.VBox([summary, live(pictures.inputs, classes)]),
         "Terms": stack(term, live(pictures.term, term | classes)),
         "Active set": stack(threshold, live(pictures.active, threshold | classes)),
         "One row": _row_page(pictures, start, classes),
+        "Errors": live(pictures.errors, classes),
     }
     return ipywidgets.VBox([*classes.values(), ipywidgets.Tab(list(pages.values()), titles=list(pages))])
