@@ -72,6 +72,9 @@ class ANOVARegressor(RegressorMixin, SeveralOutputs):
     remainder : "auto", True or False
         Whether the model holds, beside its listed terms, a remainder of all the others. "auto" takes one
         where it predicts better, unless the model is set.
+    monotonic_cst : a dict by column, or one entry per column, of 1, -1 or 0, optional
+        With 1 the prediction never falls as that input grows, whatever the others are; with -1 it never
+        rises. For two classes this holds of the second one's probability.
     max_coefficients : int, optional
         A limit on the size of the expansion.
     tol, max_iter : optional
@@ -122,6 +125,7 @@ class ANOVARegressor(RegressorMixin, SeveralOutputs):
         smoothness: Any = "auto",
         outliers: str = "auto",
         remainder: bool | str = "auto",
+        monotonic_cst: Any = None,
         max_coefficients: int | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
