@@ -8,6 +8,7 @@ __all__ = ['PLAIN', 'SeveralOutputsError', 'table_of_targets', 'SeveralOutputs']
 # %% ../../nbs/api/estimators/outputs.ipynb #899c49af
 from collections.abc import Hashable, Mapping
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -107,7 +108,9 @@ class SeveralOutputs(ANOVAEstimator):
             return None
         blend = np.zeros(len(y))
         blend[rows] = outputs.blend
-        part = self._fit_one(X, blend, sample_weight, {}, link="identity", remainder=False, outliers="keep")
+        pilot = partial(self._fit_one, X, blend, sample_weight, {}, link="identity", outliers="keep")
+        if (part := pilot())["fit_"].remainder:
+            part = pilot(remainder=False)
         values = self._with(part)._map_values(np.asarray, block_of(as_table(X), rows))
         fit, curve = fit_curve(part["fit_"], values, outputs)
         declared = None not in Declared.of(given["distributions"], fit.expansion.names).marginals
