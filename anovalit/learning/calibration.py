@@ -14,6 +14,7 @@ from scipy import optimize
 from ..inputs.axes import axes_nodes
 from ..inputs.rows import Rows
 from ..inputs.training import Training
+from .assessment import CHECK_ROWS
 from .result import Fit
 from ..likelihoods.base import Likelihood
 from ..likelihoods.choice import Target
@@ -72,6 +73,6 @@ def limits(fit: Fit, training: Training, target: Target) -> Fit:
             support=support,
             limits=fit.limits if training.has_offset or not target.automatic else support,
         )
-    scores = scores_at(fit, training.sample.values)
-    margin = np.ptp(scores) / 10
-    return replace(fit, support=support, limits=(-np.inf, float(scores.max() + margin)))
+    highest = np.unique(scores_at(fit, training.sample.values[:CHECK_ROWS]))[-11:]
+    excess = (highest - highest[0]).sum() / max(len(highest) - 1, 1)
+    return replace(fit, support=support, limits=(-np.inf, float(highest[-1] + 2 * excess)))
