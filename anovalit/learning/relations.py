@@ -26,6 +26,7 @@ from .settings import Settings
 from .smoothness import sobolev_weights
 from .weights import counts_of
 from ..likelihoods.base import Likelihood, per_row, row_sums
+from ..monotone.constraints import certifiable
 from ..numerics.arrays import Floats
 from ..related.calendar import UNLIKELY, chance_of_timeless, drift_basis
 from ..related.groups import LEAST_SHARE, Groups, find_groups
@@ -127,7 +128,7 @@ def _search(search_of: SearchOf, structure: Structure, settings: Settings) -> Se
     )
     search = search_of(structure.training, structure.axes, scope)
     assert search is not None
-    plain = _converged(search, structure, lambda state: state.precision)
+    plain = _converged(certifiable(search, settings.monotone), structure, lambda state: state.precision)
     if structure.date is None or not search.growth:
         return plain
     wider = replace(search, growth=replace(search.growth, solitary=()))
@@ -135,7 +136,9 @@ def _search(search_of: SearchOf, structure: Structure, settings: Settings) -> Se
         wider = wider.advanced(min(search.plan.layout.size + least, settings.max_coefficients or most))
         if not any(structure.date in term and len(term) > 1 for term in wider.prior.terms):
             return plain
-    wider = _converged(wider.finished(), structure, lambda state: state.precision)
+    wider = _converged(
+        certifiable(wider.finished(), settings.monotone), structure, lambda state: state.precision
+    )
     return wider if _later_error(wider, structure) < 0.9 * _later_error(plain, structure) else plain
 
 
@@ -158,9 +161,8 @@ def _given_levels(fit_of: FitOf, search: Search, structure: Structure, settings:
     state, rows = _mixed(search), structure.training.sample
     levels, plain = state.likelihood.system.at_rows(state.levels), state.likelihood.plain
     batch = replace(state.batch, offset=state.batch.offset + levels)
-    known = replace(
-        search, state=laplace(batch, plain, state.precision, state.dispersion, state.mode, state.raw)
-    )
+    gram = state.raw if levels.ndim == 1 else None  # several classes have one each
+    known = replace(search, state=laplace(batch, plain, state.precision, state.dispersion, state.mode, gram))
     training = with_rows(
         structure.training, replace(rows, offset=per_row(rows.offset, levels) + plain.unit * levels)
     )
@@ -286,7 +288,7 @@ def _is_fixed(values: Floats, groups: Floats) -> bool:
 
 def _finished(fit_of: FitOf, search: Search, structure: Structure, settings: Settings) -> Fit:
     fit, standard = _given_levels(fit_of, search, structure, settings), search.likelihood
-    if fit.alpha is not None and settings.penalty == "ridge":
+    if fit.alpha is not None and settings.penalty == "ridge" and not settings.monotone:
         search = _under_penalty(fit, search, structure)
         c = standard.identified(standard.unit * search.state.mode)
         c[0] += standard.centre
