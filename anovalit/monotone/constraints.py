@@ -107,9 +107,8 @@ def certifiable(search: Search, signs: Signs) -> Search:
         sets = {u: indices if len(indices) else layout.indices(u) for u, indices in sets.items()}
     for j in signs:
         amplitudes = [terms[u][0] for u in sets if j in u and len(sets[u])]
-        if amplitudes and ((j,) in sets or search.scope.terms is None):
-            sets[j,] = np.arange(1, len(prior.spectra[j]))[:, None]
-            terms.setdefault((j,), np.r_[max(amplitudes), prior.expected_rates((j,))])
+        if amplitudes and (j,) not in sets and search.scope.terms is None:
+            sets[j,], terms[j,] = np.ones((1, 1), int), np.r_[max(amplitudes), prior.expected_rates((j,))]
     layout = Layout.of(sets)
     priority = replace(prior, terms=terms).log_variances(layout)
     priority[layout.offsets[:-1]] = np.inf
