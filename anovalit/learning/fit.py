@@ -19,6 +19,7 @@ from ..inputs.training import Training
 from .assessment import CHECK_ROWS, Assessment, optimism
 from .calibration import balance, limits, without_rounding
 from .completion import completed
+from .emulation import with_surrogate
 from .outliers import with_outliers
 from .progress import progress
 from .result import Fit
@@ -176,5 +177,6 @@ def fit_expansion(training: Training, axes: Sequence[Axis | None], settings: Set
         fit = partial(_fit, axes=axes, settings=settings, tick=tick)
         if training.classes is not None:
             return fit(training)
+        fit = partial(with_surrogate, partial(_fit, axes=axes, tick=tick), axes=axes, settings=settings)
         quiet = settings.outliers == "auto" and not settings.learns_prior
         return with_outliers(fit, without_rounding(training), "keep" if quiet else settings.outliers)
