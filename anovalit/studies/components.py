@@ -46,7 +46,7 @@ class Outputs:
         spreads = np.sqrt(shares @ y**2)
         units = np.maximum(spreads, FAINT * spreads.max() or 1)
         _, sizes, axes = linalg.svd(np.sqrt(shares)[:, None] * y / units, full_matrices=False)
-        axes = axes[: np.clip(np.count_nonzero(sizes > 1e-7 * sizes[0]), 1, MOST_COMPONENTS)]
+        axes = axes[: np.clip(np.count_nonzero(sizes > 1e-11 * sizes[0]), 1, MOST_COMPONENTS)]
         return cls(y, shares, mean, y / units @ axes.T, axes * units)
 
     @property

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from ..inputs.tables import warn_caller
 from ..numerics.arrays import Floats
 from ..numerics.threads import serial_blas
 from .spaces import Space, normal_points
@@ -194,6 +195,13 @@ class OutputDistribution:
     def probability(self, above: float | None = None, below: float | None = None) -> Estimate:
         "The probability that the output lies `above` a threshold, or `below` one."
         sign, threshold = threshold_of(above, below)
+
+        link = self.surrogate.fit.link
+        if sign * link.inverse(np.array([sign * 1e3]))[0] <= 0 <= threshold:
+            warn_caller(
+                f"Every run had the same sign, and under its {link.name} link the model cannot cross 0. If the "
+                "output can, add runs from suggest() with this threshold, or fit with link='identity'."
+            )
 
         def beyond(values: Floats, weights: Floats) -> Floats:
             return np.asarray(weights @ (sign * values > threshold))[None]
