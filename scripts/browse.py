@@ -24,6 +24,8 @@ SEARCHES = {
     "prediction interval": "predict_interval(",
     "feature importance": "sensitivity(",
     "partial dependence": "model.effect(",
+    "failure probability": ".probability(",
+    "monotonic": "monotonic_cst",
     "cross-validation": "validation_",
     "quantile regression": 'loss="quantile"',
     "hyperbolic cross": "cross(",
