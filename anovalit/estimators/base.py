@@ -25,6 +25,7 @@ from ..inputs.tables import Name, as_table, names_of
 from ..inputs.training import Training, read_training
 from ..interpret.attributions import Attribution
 from ..interpret.bands import Band, effect
+from ..interpret.cycles import cycles, date_of
 from ..interpret.effects import centring_of, check_level
 from ..interpret.predictions import predictions, to_target
 from ..interpret.probabilities import probabilities
@@ -40,6 +41,7 @@ from ..monotone.constraints import monotone_axes
 from ..numerics.arrays import Array, Floats
 from ..numerics.deferred import Deferred, resolve
 from ..numerics.threads import thread_count
+from ..related.groups import Groups
 from ..storage.atomic import FilePath
 from ..storage.models import save_model
 from ..studies.declared import Declared
@@ -63,7 +65,9 @@ class ANOVAEstimator(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _fit(self, X: Any, y: Any, sample_weight: Any, classify: bool, offset: Any = None) -> Self:
+    def _fit(
+        self, X: Any, y: Any, sample_weight: Any, classify: bool, offset: Any = None, groups: Any = None
+    ) -> Self:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
         table = as_table(X)
@@ -71,7 +75,7 @@ class ANOVAEstimator(BaseEstimator):
         settings, bases = settings_of(self.get_params(deep=False), names), bases_of(self.basis, names)
         settings.refuse_hopeless(bases)
         given = (declared := Declared.of(self.distributions, names)).marginals
-        training = read_training(table, y, sample_weight, given, classify, labelled(bases), offset=offset)
+        training = read_training(table, y, sample_weight, given, classify, labelled(bases), offset, groups)
         axes = [
             axis_of(column, basis, source == "native")
             for column, basis, source in zip(training.columns, bases, given)
@@ -176,6 +180,23 @@ class ANOVAEstimator(BaseEstimator):
         if (validation := self._fitted.validation) is None:
             raise AttributeError("This model's file is older than validation_. Fit the model again.")
         return validation.figures
+
+    @property
+    def groups_(self) -> Groups | None:
+        "The `count`, `share` of the variance and any `columns` of the groups that were given or found."
+        return self._fitted.groups
+
+    @property
+    def time_(self) -> Name | None:
+        "The name of the date that has a trend and cycles, if there is one."
+        return None if (j := date_of(self._fitted)) is None else self.columns_[j].name
+
+    def cycles(self, level: float | None = 0.95, label: Any = None) -> dict[str, pd.DataFrame]:
+        """The main effect of `time_` in parts, each like a table of `effect`, on the link's scale.
+
+        The keys are "trend" and those of "hour", "weekday", "hour of week" and "month" that the model has.
+        """
+        return cycles(self._fitted, level, *self.score_of(label))
 
     @property
     def alpha_(self) -> float | None:

@@ -66,9 +66,12 @@ class ANOVAClassifier(ClassifierMixin, ANOVAEstimator):
         # scikit-learn reads the parameters off the signature, so they are listed again.
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        "Fit to an array, a memory map, or a pandas, polars or Dask table. Weights count as repeats of a row."
-        return self._fit(X, y, sample_weight, classify=True)
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, groups: Any = None) -> Self:
+        """Fit to an array, a memory map, or a pandas, polars or Dask table.
+
+        Weights count as repeats of a row. `groups` labels each row's subject, site or batch.
+        """
+        return self._fit(X, y, sample_weight, classify=True, groups=groups)
 
     def decision_function(self, X: Any) -> Any:
         "The score of the second of two classes, or of each of more."

@@ -22,6 +22,7 @@ from ..solvers.posterior import HIGHEST_LEVERAGE, leverages
 from ..solvers.problem import Batch, inner
 from ..solvers.ridge import Ridge, line_search
 from ..solvers.risk import Risk
+from ..transforms.grouped import GroupedTransform
 
 # %% ../../nbs/api/inference/laplace.ipynb #5864bcde
 def left_out(likelihood: Likelihood, y: Array, scores: Array, leverage: Floats) -> Array:
@@ -142,6 +143,10 @@ class State:
     def unseen(self) -> Floats:
         "Each row's scores, had the fit not seen that row."
         return left_out(self.likelihood, self.batch.y, self.scores, self.leverage)
+
+    def retained(self, F: GroupedTransform) -> Floats | float:
+        "For each column, the variance of its product with the residuals, over that for independent rows."
+        return 1.0
 
     def left_out_errors(self) -> Floats:
         "Each row's error on the target's scale, had the fit not seen that row."

@@ -22,6 +22,7 @@ from .completion import completed
 from .emulation import with_surrogate
 from .outliers import with_outliers
 from .progress import progress
+from .relations import with_relations
 from .result import Fit
 from .settings import Settings
 from .smoothness import capped, learnt_smoothness, sobolev_weights
@@ -41,13 +42,8 @@ from ..solvers.solve import MAX_ITER, solve, warn_if_short
 from ..transforms.grouped import Plan
 
 # %% ../../nbs/api/learning/fit.ipynb #e909d61f
-def _search(
-    training: Training,
-    axes: Sequence[Axis | None],
-    settings: Settings,
-    likelihoods: list[Likelihood],
-    tick: Tick,
-) -> Search | None:
+def _search(training: Training, axes: Sequence[Axis | None], settings: Settings, tick: Tick) -> Search | None:
+    likelihoods = settings.likelihoods(training)
     given = settings.fixes_layout and None not in map(settings.smoothness_of, range(len(axes)))
     if given and not likelihoods[0].adaptive:
         return None
@@ -100,12 +96,11 @@ def _under_learnt_prior(search: Search, training: Training, settings: Settings, 
     return Solution(c, 0.0, None, search.rounds, posterior)
 
 
-def _fit(training: Training, axes: Sequence[Axis | None], settings: Settings, tick: Tick) -> Fit:
+def _fit(
+    training: Training, axes: Sequence[Axis | None], settings: Settings, search: Search | None, tick: Tick
+) -> Fit:
     sample, numeric = training.sample, training.classes is None
-    likelihoods = settings.target.likelihoods(
-        *training.target_range, sample.w @ sample.y / sample.w.sum(), training.has_offset
-    )
-    likelihood, search = likelihoods[0], _search(training, axes, settings, likelihoods, tick)
+    likelihood, search = settings.likelihoods(training)[0], search or _search(training, axes, settings, tick)
     if search is None:
         chosen = tuple(axis or flexible_axis(column) for column, axis in zip(training.columns, axes))
         bases = tuple(axis.basis for axis in chosen)
@@ -174,7 +169,8 @@ def _fit(training: Training, axes: Sequence[Axis | None], settings: Settings, ti
 def fit_expansion(training: Training, axes: Sequence[Axis | None], settings: Settings) -> Fit:
     "Fit the training set. An axis that is `None` gets its basis from the search."
     with progress(settings.verbose) as tick, serial_blas():
-        fit = partial(_fit, axes=axes, settings=settings, tick=tick)
+        stages = partial(_fit, tick=tick), partial(_search, tick=tick)
+        fit = partial(with_relations, *stages, axes=axes, settings=settings)
         if training.classes is not None:
             return fit(training)
         fit = partial(with_surrogate, partial(_fit, axes=axes, tick=tick), axes=axes, settings=settings)

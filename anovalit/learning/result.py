@@ -17,6 +17,7 @@ from .validation import Validation
 from ..likelihoods.links import Identity, Link
 from ..numerics.arrays import Floats, Ints
 from ..numerics.deferred import Deferred, resolve
+from ..related.groups import Groups
 from ..remainder.products import Remainder
 from ..solvers.problem import Path
 
@@ -48,6 +49,7 @@ class Fit:
     limits: tuple[float, float] = (-np.inf, np.inf)  # on the score, before any offset
     support: tuple[float, float] = (-np.inf, np.inf)  # of the target
     remainder: Remainder | None = None  # added to the expansion
+    groups: Groups | None = None
 
     @property
     def draws(self) -> Floats | None:

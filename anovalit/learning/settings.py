@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ..inputs.training import Training
+from ..likelihoods.base import Likelihood
 from ..likelihoods.choice import Target
 from ..monotone.certificate import Signs
 from ..selection.scope import Scope
@@ -30,6 +32,11 @@ class Settings(Scope):
     max_iter: int | None = None
     verbose: Any = None
     random_state: Any = None
+
+    def likelihoods(self, training: Training) -> list[Likelihood]:
+        "Those that may fit this training set, the plainest first."
+        mean = training.sample.w @ training.sample.y / training.sample.w.sum()
+        return self.target.likelihoods(*training.target_range, mean, training.has_offset)
 
     @property
     def learns_prior(self) -> bool:

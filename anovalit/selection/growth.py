@@ -47,6 +47,7 @@ class Growth:
     rows: int
     weight: float
     tuning: Tuning
+    solitary: Sequence[int] = ()  # variables that join no interaction
     share: float = 0.0  # of the pairs that hold a signal
 
     @property
@@ -86,6 +87,8 @@ class Growth:
         terms = candidates(
             self.variables, present, self.order if rounds else 1, due and count <= 50 * self.rows, triples
         )
+        if self.solitary:
+            terms = [term for term in terms if len(term) == 1 or {*term}.isdisjoint(self.solitary)]
         if not terms:
             return self, {}
         found, kept = screen(terms, state, prior, self.tuning), Counter(map(len, ranked))

@@ -6,13 +6,14 @@
 __all__ = ['Scope']
 
 # %% ../../nbs/api/selection/scope.ipynb #9655fc34
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from math import comb
 from typing import Any
 
 from ..bases.base import Basis
 from ..bases.cosine import Cosine
+from ..inference.laplace import State, laplace
 from . import tuning
 from ..terms import Layout, Term
 from ..transforms.layouts import MAX_TERMS, build_layout
@@ -28,6 +29,8 @@ class Scope:
     smoothness: Any = None  # one number, or a number or None for each column
     max_coefficients: int | None = None
     n_jobs: int | None = None
+    solitary: Sequence[int] = ()  # inputs that join no interaction
+    laplace: Callable[..., State] = laplace  # makes the first state, and each state makes the next
     tuning: tuning.Tuning = field(default_factory=lambda: tuning.TUNING)
 
     def smoothness_of(self, column: int) -> float | None:

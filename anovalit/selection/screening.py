@@ -76,7 +76,9 @@ def _squared_scores(layout: Layout, state: State, pooled: float) -> Floats:
     F, w = replace(state.batch.F.plan, layout=layout, engine="direct").at(state.batch.F.nodes), state.batch.w
     squares = row_sums(state.residuals**2) / state.outputs
     expected = state.information * (w @ squares) / (w @ state.information)
-    spread = F.squares(w * ((1 - pooled) * squares + pooled * expected)) + np.finfo(float).tiny
+    spread = (
+        F.squares(w * ((1 - pooled) * squares + pooled * expected)) * state.retained(F) + np.finfo(float).tiny
+    )
     return np.asarray(row_sums((F.T @ (per_row(w, state.residuals) * state.residuals)) ** 2) / spread)
 
 # %% ../../nbs/api/selection/screening.ipynb #b0342e84

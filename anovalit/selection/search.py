@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..inference.grams import DENSE_LIMIT
-from ..inference.laplace import State, laplace
+from ..inference.laplace import State
 from ..inputs.axes import Axis, axes_nodes
 from ..inputs.rows import Rows
 from ..likelihoods.base import Likelihood, Standardised
@@ -67,7 +67,7 @@ class Search:
         prior = first_prior(axes, scope, widest.bandwidths(len(axes)).tolist() if widest else None)
         variables = [j for j, spectrum in enumerate(prior.spectra) if len(spectrum) > 1]
         order = scope.order or (len(given) if np.ndim(given) else HIGHEST_ORDER)
-        growth = Growth(variables, order, len(rows), float(rows.w.sum()), scope.tuning)
+        growth = Growth(variables, order, len(rows), float(rows.w.sum()), scope.tuning, scope.solitary)
         terms = listed = fixed.terms if fixed else scope.terms
         if terms is None:
             terms = [(j,) for j in variables if growth.narrow and scope.max_coefficients is None]
@@ -77,7 +77,7 @@ class Search:
             if u and {*u} <= {*variables}
         }
         standard = Standardised.of(likelihood, rows.y, rows.w, rows.offset)
-        state = laplace(
+        state = scope.laplace(
             batch_of(axes, Plan(bases, Layout.of({}), scope.n_jobs), rows, standard.unit),
             standard,
             np.zeros(1),
