@@ -141,6 +141,32 @@ QUANTILES = np.array([0.01, 0.05, 0.5, 0.95, 0.99, 0.999])
 PROBABILITIES = 0.5, 0.1, 0.02, 0.001
 
 
+def true_figures(own):
+    """The mean, the standard deviation, the quantiles, and the limits that have the probabilities.
+
+    Four million Sobol points follow the inputs, and three million more are shifted towards the two tails.
+    """
+    dimension = len(own.distributions)
+    engine = qmc.Sobol(dimension, bits=52, rng=7)
+
+    def batch(shift):
+        scores = special.ndtri(engine.random(2**18)) + shift
+        with np.errstate(invalid="ignore"):  # six deviations below its mean, a normal radius is negative
+            return scores, np.nan_to_num(own.function(own.at(special.ndtr(scores))))
+
+    scores, outputs = batch(0)
+    order = np.argsort(outputs)
+    shifts = np.array([np.zeros(dimension), scores[order[-1000:]].mean(axis=0), scores[order[:3000]].mean(axis=0)])
+    counts, outputs, weights = np.array([16, 8, 4]), [], []
+    engine.reset()
+    for scores, found in map(batch, shifts.repeat(counts, axis=0)):
+        outputs.append(found)
+        weights.append(1 / (np.exp(scores @ shifts.T - (shifts**2).sum(axis=1) / 2) @ counts))
+    plain, shares = np.ravel(outputs[: counts[0]]), np.r_[QUANTILES, 1 - np.array(PROBABILITIES)]
+    found = np.quantile(np.ravel(outputs), shares, weights=np.ravel(weights), method="inverted_cdf")
+    return plain.mean(), plain.std(), *np.split(found, [len(QUANTILES)])
+
+
 def intervals(options):
     """95% intervals from random runs; widths are medians, over the output's standard deviation or the probability"""
     from benchmarks.simulators import SETS, simulator
@@ -148,20 +174,15 @@ def intervals(options):
     records = []
     for name, inputs in SETS[options.functions].items():
         own = simulator(name, inputs)
-        dimension = len(own.distributions)
-        truth = own.function(own.at(qmc.Sobol(dimension, bits=52, rng=7).random(2**21)))
-        quantiles, limits = np.quantile(truth, QUANTILES), np.quantile(truth, 1 - np.array(PROBABILITIES))
+        dimension, (mean, std, quantiles, limits) = len(own.distributions), true_figures(own)
         for size, seed in product((10, 40), range(options.seeds)):
             output = (
                 al.ANOVARegressor(distributions=own.distributions)
                 .fit(*own.runs(size * dimension, seed))
                 .propagate()
             )
-            found = [
-                ("moments", output.mean, truth.mean(), truth.std()),
-                ("moments", output.std, *[truth.std()] * 2),
-            ]
-            found += [("quantiles", output.quantile(q), t, truth.std()) for q, t in zip(QUANTILES, quantiles)]
+            found = [("moments", output.mean, mean, std), ("moments", output.std, std, std)]
+            found += [("quantiles", output.quantile(q), t, std) for q, t in zip(QUANTILES, quantiles)]
             found += [
                 ("probabilities", output.probability(above=t), p, p) for p, t in zip(PROBABILITIES, limits)
             ]

@@ -73,7 +73,7 @@ class Sample:
         "The values of some figures, and the ends of their intervals, as three rows."
         value = figure(self.values.reshape(-1, 1), self.weights.ravel() / BATCHES)
         batches = np.hstack([figure(v[:, None], w) for v, w in zip(self.values, self.weights)])
-        widening = special.stdtrit(BATCHES - 1, (1 + level) / 2)
+        widening = special.stdtrit(BATCHES - 1, 1 - (1 - level) / 10)
         error = widening * batches.std(axis=1, ddof=1) / np.sqrt(BATCHES)
         paths = figure(self.paths, self.weights[0])
         moved = paths[:, 1:] - paths[:, :1] if paths.shape[1] > 1 else 0 * paths
