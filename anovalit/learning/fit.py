@@ -170,9 +170,9 @@ def fit_expansion(training: Training, axes: Sequence[Axis | None], settings: Set
     "Fit the training set. An axis that is `None` gets its basis from the search."
     with progress(settings.verbose) as tick, serial_blas():
         stages = partial(_fit, tick=tick), partial(_search, tick=tick)
-        fit = partial(with_relations, *stages, axes=axes, settings=settings)
+        usual = partial(with_relations, *stages, axes=axes)
         if training.classes is not None:
-            return fit(training)
-        fit = partial(with_surrogate, partial(_fit, axes=axes, tick=tick), axes=axes, settings=settings)
+            return usual(training, settings=settings)
+        fit = partial(with_surrogate, usual, axes=axes, settings=settings)
         quiet = settings.outliers == "auto" and not settings.learns_prior
         return with_outliers(fit, without_rounding(training), "keep" if quiet else settings.outliers)
