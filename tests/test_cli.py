@@ -286,3 +286,12 @@ def test_a_curve_by_a_pattern_and_a_salib_problem(run):
 def test_faults_in_the_file_of_inputs(run, text, message):
     Path("inputs.toml").write_text(text)
     assert message in run("design --inputs inputs.toml -n 5", 1)
+
+
+def test_a_group_column_is_no_input(run):
+    rng = np.random.default_rng(0)
+    site, dose = np.repeat(np.arange(40), 8), rng.random(320)
+    y = 2 * dose + rng.normal(size=40)[site] + rng.normal(0, 0.1, 320)
+    pd.DataFrame({"site": site, "dose": dose, "y": y}).to_csv("runs.csv", index=False)
+    out = run("fit runs.csv --target y --group site --model model")
+    assert "on 1 inputs" in out and "40 groups" in out and al.load("model").groups_.count == 40

@@ -243,6 +243,9 @@ class SeveralOutputs(ANOVAEstimator):
     ) -> pd.DataFrame:
         return ANOVAEstimator.effect(self.output(label), term, level, None, scale)
 
+    def cycles(self, level: float | None = 0.95, label: Any = None) -> dict[str, pd.DataFrame]:
+        return ANOVAEstimator.cycles(self.output(label), level)
+
     def contributions(self, X: Any, label: Any = None, scale: str = "target") -> Any:
         return ANOVAEstimator.contributions(self.output(label), X, None, scale)
 

@@ -135,14 +135,16 @@ class ANOVARegressor(RegressorMixin, SeveralOutputs):
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name != "self"})
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, offset: Any = None, groups: Any = None
+    ) -> Self:
         """Fit to an array, a memory map, or a pandas, polars or Dask table.
 
         A weight says how precise a row is, and a weight of 2 equals a repeated row. Fit a rate as
         `count / exposure` with the exposure as its weight. `offset` is added to each row's score.
-        `y` may have a column for each of several outputs.
+        `groups` labels each row's subject, site or batch. `y` may have a column for each of several outputs.
         """
-        return self._fit_outputs(X, y, sample_weight, offset=offset)
+        return self._fit_outputs(X, y, sample_weight, offset=offset, groups=groups)
 
     def _of_each(
         self, make: Callable[[Self], Callable[..., Array]], of_curve: Callable[..., Array], offset: Any
