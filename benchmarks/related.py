@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
+from scipy.stats import norm
 from sklearn.metrics import r2_score, root_mean_squared_error
 from threadpoolctl import threadpool_limits
 
@@ -175,15 +176,16 @@ def series(repeats):
 
 
 def slopes(model):
-    """Of a linear model in Legendre polynomials, with their standard errors."""
-    fit, widths = model.fit_, np.array([np.ptp(column.bounds) for column in model.columns_])
-    return (12**0.5 / widths * part for part in (fit.expansion.coefficients[1:], np.mean(fit.draws[1:] ** 2, axis=1) ** 0.5))
+    """Of a model of straight lines, with their standard errors: the band is ±1 of them at this level."""
+    tables = [model.effect(j, level=2 * norm.cdf(1) - 1) for j in range(model.n_features_in_)]
+    rises = np.array([[np.ptp(t.index), t.effect.iloc[-1] - t.effect.iloc[0], (t.high - t.effect).iloc[[0, -1]].sum()] for t in tables])
+    return rises[:, 1:].T / rises[:, 0]
 
 
 def mixed(repeats):
     from statsmodels.regression.mixed_linear_model import MixedLM
 
-    linear = {"basis": "legendre", "order": 1, "bandwidths": [2], "alpha": 0}
+    linear = {"basis": "legendre", "order": 1, "bandwidths": [2], "alpha": 0, "distributions": (0, 2)}
     for rows, groups in (600, 40), (100_000, 1000), (100_000, 10_000):
         rng = np.random.default_rng(rows + groups)
         who = rng.integers(groups, size=rows)

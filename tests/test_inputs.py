@@ -14,7 +14,6 @@ from scipy import stats
 import anovalit as al
 from anovalit.bases.registry import get_basis
 from anovalit.inputs.axes import Axis
-from anovalit.inputs.kinds import MAX_LEVELS
 from anovalit.inputs.queries import map_rows
 from anovalit.inputs.rows import SAMPLE_ROWS
 from anovalit.inputs.training import read_training
@@ -192,11 +191,21 @@ def test_a_shifted_discrete_distribution_loses_no_value(distribution):
     np.testing.assert_allclose(nodes, np.cumsum(masses) - masses / 2, atol=1e-9)
 
 
-def test_levels_are_limited():
-    rng = np.random.default_rng(0)
-    column = column_of([f"L{level}" for level in rng.integers(5000, size=20_000)])
-    assert column.pooled and len(column.levels) == MAX_LEVELS
+def test_levels_are_limited(monkeypatch):
+    labels = [f"L{level}" for level in np.random.default_rng(0).integers(1000, size=30_000)]
+    assert len(column_of(labels).levels) == 1000
+    monkeypatch.setattr("anovalit.inputs.kinds.MAX_LEVELS", 500)
+    column = column_of(labels)
+    assert column.pooled and len(column.levels) == 500
     assert column.marginal.masses.sum() == pytest.approx(1)
+
+
+def test_weighted_levels_are_counted_beyond_the_sample(monkeypatch):
+    for module in "rows", "training":
+        monkeypatch.setattr(f"anovalit.inputs.{module}.SAMPLE_ROWS", 100)
+    X = pd.DataFrame({"store": [f"S{row % 200}" for row in range(1200)] + ["heavy"]})
+    (column,) = read_training(X, np.arange(1201.0), np.r_[np.ones(1200), 9]).columns
+    assert len(column.levels) == 201 and "heavy" not in column.levels
 
 
 def test_containers_give_the_same_rows():

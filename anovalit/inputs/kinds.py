@@ -34,7 +34,7 @@ from .tables import Name
 from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/inputs/kinds.ipynb #30beaed8
-MAX_LEVELS = 500
+MAX_LEVELS = 100_000  # each takes about 50 bytes of a model file
 MAX_TALLIED = 200_000  # bounds the memory that an identifier takes; only the lightest values are forgotten
 FEW_LEVELS = 8  # so few levels are no identifier, however short the table
 POOL = "(other)"

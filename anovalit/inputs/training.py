@@ -132,11 +132,22 @@ def _completed(
     return replace(column, bounds=(float(points.min()), float(points.max())), marginal=marginal)
 
 
-def _thin_levels(column: Column, tally: Tally, codes: Floats, rows: Floats) -> set[Level]:
+def _level_counts(
+    columns: Sequence[Column], values: Floats, rows: Floats | None = None
+) -> tuple[Floats, ...]:
+    "For each column, how many rows have each of its levels."
+    return tuple(
+        np.zeros(0)
+        if column.ordered
+        else np.bincount(np.nan_to_num(codes + 1).astype(int), rows, len(column.levels) + 1)[1:] * 1.0
+        for column, codes in zip(columns, values.T)
+    )
+
+
+def _thin_levels(column: Column, tally: Tally, counts: Floats) -> set[Level]:
     "The levels that only their weights have kept from the pool."
-    if column.ordered or len(tally.weights) <= MANY_VALUES:
+    if len(tally.weights) <= MANY_VALUES:
         return set()
-    counts = np.bincount(np.nan_to_num(codes + 1).astype(int), rows, len(column.levels) + 1)[1:]
     named = column.levels[: -1 if column.pooled else None]
     return {level for level, count in zip(named, counts) if count < FEW_ROWS - 1e-9}
 
@@ -242,11 +253,14 @@ def read_training(
         return _Encoder([describe(n, t, weight, scale, d, h) for n, t, d, h in parts], classes, scale)
 
     found = _Reading.of(raw, encoder := drafted([set()] * len(names)))
-    if found.complete or sample_weight is not None:
-        thin = list(
-            map(partial(_thin_levels, rows=found.rows), encoder.columns, tallies, found.sample.values.T)
+    if (found.complete or sample_weight is not None) and not all(c.ordered for c in encoder.columns):
+        counted = partial(_level_counts, encoder.columns)
+        counts = (
+            counted(found.sample.values, found.rows)
+            if found.complete
+            else raw.sum(lambda block: counted(encoder(_weighty(block))[0]))
         )
-        if any(thin):
+        if any(thin := list(map(_thin_levels, encoder.columns, tallies, counts))):
             found = _Reading.of(raw, encoder := drafted(thin))
     sample, worth = found.sample, found.worth
     columns = tuple(

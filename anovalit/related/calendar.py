@@ -143,7 +143,7 @@ def drift_basis(seconds: Floats, levels: Levels, u: Floats) -> Tabulated:
     knots = np.r_[knots[0] - beyond[::-1], knots, knots[-1] + beyond]
     values = np.vstack([left[::-1] * values[0], values, left * values[-1], 0 * values[0]])
     masses = np.r_[0 * beyond, counts / counts.sum(), 0 * beyond, 0]
-    return Adapted(knots, masses, values.astype(np.float32).astype(float), np.ones(u.shape[1]))
+    return Adapted(knots, masses, values, np.ones(u.shape[1]))
 
 # %% ../../nbs/api/related/calendar.ipynb #e961b3c4
 @dataclass(frozen=True, eq=False)

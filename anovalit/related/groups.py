@@ -97,7 +97,7 @@ class _Table:
         counts = self.codes.max(axis=1) + 1
         if np.log(counts).sum() < np.log(len(distinct_rows(self.codes.T.astype(float))[0])) + 0.05:
             return True
-        free = (self.agreement(groups) < FIXED) & (np.abs(counts / counts[members].max() - 1) > 0.02)
+        free = (self.agreement(groups) < FIXED) & (np.abs(counts / counts[members].max() - 1) > 0.1)
         return not free.any()
 
 # %% ../../nbs/api/related/groups.ipynb #492cd875

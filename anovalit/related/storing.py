@@ -26,6 +26,12 @@ def _first(basis: Tabulated, count: int) -> Tabulated:
     return replace(basis, values=basis.values[:, :count].copy(), spectrum=basis.spectrum[:count].copy())
 
 
+def _normalised(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
+    "Functions with the norm 1, in single precision, and the norms that they had."
+    sizes = np.sqrt(masses @ values**2)
+    return (values / np.where(sizes, sizes, 1)).astype(np.float32).astype(float), sizes
+
+
 def even_draws(count: int, draws: int, seed: int) -> Floats:
     "Standard normal draws for so many variables. If they can, they have exactly the right second moments."
     white = np.random.default_rng(seed).normal(size=(count, draws))
@@ -63,38 +69,34 @@ class Terms:
             )
         )
 
-    def _units(self, more: int = 0) -> Floats:
-        "Coefficients that give each output its own function, and then so many `more` of zero."
-        outputs = self.coefficients[0].size
-        return np.eye(outputs + more, outputs).reshape(-1, *self.coefficients.shape[1:])
+    def _apart(self, sizes: Floats) -> Floats:
+        "Coefficients that give each output its own function, of these sizes. Any further functions get 0."
+        table = sizes[:, None] * np.eye(len(sizes), self.coefficients[0].size)
+        return table.reshape(-1, *self.coefficients.shape[1:])
 
     def with_levels(self, j: int, u: Floats, deviations: Floats) -> Terms:
         "With the levels `u` of category `j` and their standard `deviations`. The missing value comes last."
-        axis, rng, used = (
-            self.axes[j],
-            np.random.default_rng(j),
-            int(self.layout.bandwidths(len(self.axes))[j]),
-        )
+        axis, used = self.axes[j], int(self.layout.bandwidths(len(self.axes))[j])
         assert isinstance(basis := axis.basis, Categorical)
-        signs = rng.choice([-1.0, 1.0], (len(u), SIGNS))
-        new = np.c_[u, per_row(deviations, signs) * signs]
-        new = ((new - basis.masses @ new) * (basis.masses > 0)[:, None]).astype(np.float32)
-        values, c = np.c_[basis.values[:, : used - 1], new], self.coefficients.copy()
+        new = np.c_[u, deviations[:, None] * np.random.default_rng(j).choice([-1.0, 1.0], (len(u), SIGNS))]
+        new, sizes = _normalised((new - basis.masses @ new) * (basis.masses > 0)[:, None], basis.masses)
+        values, c, draws = np.c_[basis.values[:, : used - 1], new], self.coefficients.copy(), None
         c[0] += basis.masses @ u
-        axis = replace(axis, basis=replace(basis, values=values, spectrum=np.ones(values.shape[1])))
-        units, draws = self._units(SIGNS), None
         if self.draws is not None:
-            draws = np.zeros((len(units), *self.draws.shape[1:]))
-            white = even_draws(draws[-SIGNS:, ..., 0].size, draws.shape[-1], j)
-            draws[-SIGNS:] = white.reshape(draws[-SIGNS:].shape) / SIGNS**0.5
+            draws = np.zeros((len(sizes), *self.draws.shape[1:]))
+            white = even_draws(draws[-SIGNS:, ..., 0].size, draws.shape[-1], j).reshape(draws[-SIGNS:].shape)
+            draws[-SIGNS:] = per_row(sizes[-SIGNS:], white) * white / SIGNS**0.5
+        axis = replace(axis, basis=replace(basis, values=values, spectrum=np.ones(values.shape[1])))
         axes = (*self.axes[:j], axis, *self.axes[j + 1 :])
-        return replace(self, axes=axes, coefficients=c)._with_main(j, used, units, draws)
+        return replace(self, axes=axes, coefficients=c)._with_main(j, used, self._apart(sizes), draws)
 
     def with_calendar(
         self, j: int, first: int, drift: Tabulated, seconds: Floats, w: Floats, zone: str
     ) -> Terms:
         "With the date `j`, its `drift`, and its cycles (the inputs from the `first` on) as one input."
-        inputs, units = [j, len(self.axes), *range(first, len(self.axes))], self._units()
+        values, sizes = _normalised(drift.values, drift.masses)
+        drift, units = replace(drift, values=values), self._apart(sizes)
+        inputs = [j, len(self.axes), *range(first, len(self.axes))]
         still = None if self.draws is None else np.zeros((len(units), *self.draws.shape[1:]))
         terms = self._with_main(inputs[1], 1, units, still)
         layout, places, table = folded(terms.layout, inputs)
