@@ -77,6 +77,13 @@ def test_rows_that_the_model_cannot_tell_apart_stay_tied(slope):
     assert len(table) <= 2 and table.eval("low < predicted < high").all()
 
 
+@pytest.mark.parametrize("seed", [0, 2, 7])
+def test_a_model_of_noise_ranks_no_worse_than_a_coin(seed):
+    rng = np.random.default_rng(seed)
+    X, y = rng.normal(size=(23_000, 8))[:3000], rng.random(3000) < special.expit(-3.75)
+    assert 0.4 < al.ANOVAClassifier().fit(X, y).validation_["auc"] < 0.6
+
+
 def test_a_quantile_is_judged_by_its_own_loss(X):
     y = X[:, 0] + np.random.default_rng(1).exponential(size=len(X))
     model = al.ANOVARegressor(loss="quantile", quantile=0.9).fit(X[TRAIN], y[TRAIN])

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from ..inference.laplace import left_out
 from ..inputs.privacy import FEW_ROWS
 from ..inputs.repeats import effective_rows
 from ..likelihoods.base import Likelihood
@@ -91,6 +92,10 @@ class Predictions:
             quantile = likelihood.quantile if isinstance(likelihood, Quantile) else None
             unseen, fitted = map(likelihood.mean, scores)
             return cls(y, unseen, w, counts, fitted, optimism, quantile)
+        if fitted is not None and not np.array_equal(unseen, fitted):
+            information = likelihood.information(y, fitted)
+            alone = left_out(likelihood, y, fitted, w / counts * information / (w @ information))
+            scores = unseen - alone + fitted, fitted
         unseen, fitted = (special.softmax(np.c_[0 * s, s] if s.ndim == 1 else s, axis=1) for s in scores)
         hits = 1.0 * np.c_[y < 0, y > 0] if y.ndim == 1 else y
         return cls(hits, unseen, w, counts, fitted, optimism, None, isinstance(likelihood, Logistic))

@@ -18,8 +18,8 @@ from sklearn.utils import check_consistent_length, column_or_1d
 
 from ..inputs.targets import encode_targets, unknown_targets
 from ..learning.validation import Predictions, Validation
-from .models import Model, check_model
-from .outputs import Output, class_labels
+from .models import Model, one_output
+from .outputs import Output
 from .scales import LEVEL_LENGTH
 from anovalit.plot.style import (
     BLUE,
@@ -65,8 +65,8 @@ def _validation(model: Model, X: Any, y: Any) -> tuple[Validation, Predictions |
     if X is not None:
         rows = _given(model, X, y)
         return Validation.of(rows, len(rows.y), f"the {len(rows.y):,} given rows"), rows
-    if model.fit_.validation is None:
-        raise ValueError("This model's file is older than this plot. Pass X and y, or fit the model again.")
+    if model.fit_.validation is None or not len(model.fit_.validation.bins):
+        raise ValueError("This model keeps no left-out predictions. Pass X and y that it has not seen.")
     return model.fit_.validation, None
 
 # %% ../../nbs/api/plot/errors.ipynb #7a9ffed2
@@ -78,12 +78,13 @@ def calibration(
 
     With more than two classes and no `label`, each class has a line.
     """
+    model, label = one_output(model, label)
     output, classify = Output.of(model, label), is_classifier(model)
     if classify and not hasattr(model, "predict_proba"):
         raise ValueError("Only probabilities can be calibrated. Fit with loss='logistic'.")
     model.score_of(label, required=False)
     validation, _ = _validation(model, X, y)
-    labels = class_labels(model) if output.label is None else [output.label]
+    labels = output.labels
     tables = [validation.table(model.classes_.tolist().index(each) if classify else 0) for each in labels]
     several, panel, lines = len(labels) > 1, canvas(ax, 3.8, 4.2 + 1.4 * (len(labels) > 1)), []
     panel.axline((0, 0), slope=1, color=GREY, linewidth=0.8, linestyle="--")
@@ -107,11 +108,14 @@ def calibration(
 
 # %% ../../nbs/api/plot/errors.ipynb #ce5eb163
 @legible
-def residuals(model: Model, X: Any = None, y: Any = None, *, ax: Target = None) -> Axes:
+def residuals(
+    model: Model, X: Any = None, y: Any = None, *, label: Hashable | None = None, ax: Target = None
+) -> Axes:
     "A regressor's errors against its prediction, for left-out training rows or for `X` and `y`."
-    check_model(model)
+    model, label = one_output(model, label)
     if is_classifier(model):
         raise ValueError("A class has no residual. For a classifier, see al.plot.calibration.")
+    model.output_of(label)
     validation, rows = _validation(model, X, y)
     table, panel = validation.table(), canvas(ax, 3.6, 5.2)
     panel.axhline(0, color=GREY, linewidth=0.8, linestyle="--")

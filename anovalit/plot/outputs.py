@@ -59,6 +59,11 @@ class Output:
         return cls(model, label, "link" if factors else scale, factors)
 
     @property
+    def labels(self) -> list[Any]:
+        "The one that is drawn, or all classes if none was chosen."
+        return class_labels(self.model) if self.label is None else [self.label]
+
+    @property
     def name(self) -> str:
         "What the effects are effects on."
         model, target = self.model, self.model.target_name_

@@ -18,7 +18,7 @@ from ..interpret.attributions import REMAINDER, Attribution
 from ..interpret.predictions import is_additive, scores
 from ..interpret.probabilities import of_classes
 from ..numerics.arrays import Floats
-from .models import Model, check_model, encode_row, input_names, leading, term_labels
+from .models import Model, encode_row, input_names, leading, one_output, term_labels
 from .outputs import Output
 from .scales import LEVEL_LENGTH, describe
 from anovalit.plot.style import (
@@ -123,5 +123,5 @@ def explain(
     ax: Target = None,
 ) -> Axes:
     "The `top` largest steps from the mean to the prediction for `row`: a Series, a dict or a table's row."
-    check_model(model)
+    model, label = one_output(model, label)
     return waterfall(model, encode_row(model, row), by, top=top, label=label, scale=scale, ax=ax)

@@ -15,6 +15,7 @@ from matplotlib.axis import Axis
 from ..inputs.columns import Column
 from ..interpret.grids import FEW_VALUES, Grid
 from ..numerics.arrays import Floats, Ints
+from .dates import NAMES
 from .style import columns_of, digits_for, escape, number, shorten, wrap
 
 # %% ../../nbs/api/plot/scales.ipynb #7d0d1dd8
@@ -59,6 +60,7 @@ class Scale:
     places: Floats
     edges: Floats
     labelled: bool = False  # the cells are evenly spaced, and each has a label
+    part: str = ""  # of a date
 
     @classmethod
     def of(cls, grid: Grid, name: str, effects: Floats) -> Scale:
@@ -124,6 +126,11 @@ class Scale:
             labels = shorten((describe(column, value, digits_for(values)) for value in values), LEVEL_LENGTH)
             axis.set_ticks(self.places, [escape(label) for label in labels])
             upright = max(map(columns_of, labels), default=0) * (len(labels) + missing) > LINE_LENGTH
+        elif self.part.startswith("hour"):
+            ticks = np.arange(0, 24, 6) if self.part == "hour" else np.arange(0, 168, 24)
+            axis.set_ticks(
+                ticks, [f"{tick}:00" for tick in ticks] if self.part == "hour" else NAMES["weekday"]
+            )
         elif column.kind == "datetime":
             locator = dates.AutoDateLocator(minticks=2, maxticks=5)
             axis.set_major_locator(locator)

@@ -16,9 +16,18 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap, LogNorm, Normalize
 
 from ..interpret.grids import Grid
-from ..interpret.tabulation import CELLS, lift
+from ..interpret.tabulation import lift
 from ..numerics.arrays import Array, Floats
-from .models import Model, acting_terms, indices_of, input_names, positions, ranked_terms
+from .dates import surface_grid
+from anovalit.plot.models import (
+    Model,
+    acting_terms,
+    indices_of,
+    input_names,
+    one_output,
+    positions,
+    ranked_terms,
+)
 from .outputs import Output
 from .scales import AXIS_NAME_LENGTH, LEVEL_LENGTH, Scale, describe, typical
 from anovalit.plot.style import (
@@ -82,7 +91,7 @@ class Surfaces:
     def of(cls, output: Output, free: Sequence[int], held: Mapping[int, Floats]) -> Surfaces:
         "Over the first two `free` inputs, and sliced by the third."
         model, names = output.model, input_names(output.model, AXIS_NAME_LENGTH)
-        grids = {j: Grid.of(model.fit_.axes[j], CELLS[1]) for j in free[:3]}
+        grids = {j: surface_grid(model.fit_, (*free, *held), j) for j in free[:3]}
         first, second = free[:2]
         if _as_lines(grids[second], grids[first]) and len(grids[first].points) < len(grids[second].points):
             first, second = second, first
@@ -163,6 +172,7 @@ def interaction(
     A log link is drawn as factors, and a classifier as probabilities, which include the inputs' main effects.
     `scale="link"` draws the plain term.
     """
+    model, label = one_output(model, label)
     output = Output.of(model, label, scale)
     if term is None:
         term = next(

@@ -10,6 +10,7 @@ import re
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from html import escape
 from typing import Any
 
@@ -162,9 +163,26 @@ def _row_page(pictures: Pictures, start: Sequence[float], classes: dict[str, Any
     return ipywidgets.Box([ipywidgets.VBox(named, layout=layout), picture], layout={"flex_flow": "row wrap"})
 
 # %% ../../nbs/api/views/explorer.ipynb #9002d8bb
+def _of_outputs(model: Any, row: Any) -> ipywidgets.VBox:
+    labels = model.outputs_[:: -(-len(model.outputs_) // MOST_OPTIONS)].tolist()
+    menu = ipywidgets.Dropdown(
+        options=[(str(label), k) for k, label in enumerate(labels)], description="output"
+    )
+    box, page = ipywidgets.VBox(), cache(lambda k: explore(model.output(labels[k]), row))
+
+    def show(_: object) -> None:
+        box.children = menu, page(menu.value)
+
+    menu.observe(show, "value")
+    show(None)
+    return box
+
+
 def explore(model: Model, row: Any = None) -> ipywidgets.VBox:
     "A widget to browse the terms, move the activity threshold, and vary `row`, by default a typical one."
     check_model(model)
+    if hasattr(model, "outputs_"):
+        return _of_outputs(model, row)
     pictures = Pictures(model)
     summary = _words(verdict(Output.of(model, None), pictures.indices()))
     if not pictures.indices().variance > 0:

@@ -15,8 +15,8 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from ..interpret.grids import Grid
-from ..interpret.tabulation import grids_of
 from ..numerics.arrays import Floats
+from ..plot.dates import on_clock, parts_of
 from ..plot.models import ROUNDING, Model
 from ..plot.outputs import Output
 from ..plot.scales import describe
@@ -68,17 +68,22 @@ class Curve:
     output: Output
     grid: Grid
     table: pd.DataFrame  # as `model.effect` gives it
+    part: str = ""  # of a date
 
     @classmethod
-    def of(cls, output: Output, j: int, level: float | None) -> Curve:
-        "For the input at position `j`."
-        (grid,) = grids_of(output.model.fit_, (j,))
-        return cls(output, grid, output.model.effect([grid.column.name], level, output.label, output.scale))
+    def parts(cls, output: Output, j: int, level: float | None) -> list[Curve]:
+        "For the input at position `j`: one curve, or one for each part of a date."
+        return [cls(output, *both, part) for part, both in parts_of(output, j, level).items()]
 
     @property
     def effects(self) -> Floats:
         "At each of the grid's points."
         return np.asarray(self.table["effect"], float)
+
+    @property
+    def hourly(self) -> bool:
+        "Whether it is a cycle of hours, which has no ends."
+        return self.part.startswith("hour")
 
     @property
     def spread(self) -> float:
@@ -88,7 +93,7 @@ class Curve:
     @property
     def bulk(self) -> Floats:
         "A mask of the points that a sentence is about."
-        if not (self.grid.continuous and len(self.grid.values)):
+        if not self.grid.continuous or self.hourly:
             return np.ones(len(self.table), bool)
         ends = self.grid.landmarks(2)
         return np.asarray((self.grid.points >= ends[0]) & (self.grid.points <= ends[-1]))
@@ -103,8 +108,10 @@ class Curve:
         "An encoded value, for a sentence."
         if np.isnan(value):
             return "a missing value"
+        if self.hourly:
+            return on_clock(value, self.part)
         text = isolated(describe(self.grid.column, value))
-        return text if self.grid.column.ordered else f"“{text}”"
+        return text if self.grid.column.ordered or self.part else f"“{text}”"
 
     @property
     def clear(self) -> bool:
@@ -127,12 +134,15 @@ class Curve:
         if not self.clear:
             return "It has no clear effect on its own."
         grid, points, effects = self.grid, self.grid.points[self.bulk], self.effects[self.bulk]
-        if grid.column.ordered and len(grid.values) > 1:
+        if grid.column.ordered and len(grid.values) > 1 and not self.hourly:
             first, last = grid.landmarks(2)[[0, -1]]
             if abs(self.at(last) - self.at(first)) > ONE_WAY * np.ptp(effects):
                 change = self._change(self.at(first), self.at(last))
                 return f"Going from {self.name(first)} to {self.name(last)} {change}."
-        low, high = (grid.rounded(points[k]) for k in (effects.argmin(), effects.argmax()))
+        low, high = (
+            points[k] if self.hourly else grid.rounded(points[k])
+            for k in (effects.argmin(), effects.argmax())
+        )
         if self.output.scale == "probability":
             least, most = (f"at {self.name(value)} ({percent(self.at(value))})" for value in (low, high))
             return f"T{subject_of(self.output)[1:]} is highest {most}, and lowest {least}."

@@ -15,8 +15,9 @@ from sklearn.base import is_classifier
 from ..interpret.result import Sensitivity
 from ..learning.validation import TRAINING_ROWS, Validation
 from ..plot.outputs import Output
-from ..plot.style import number, percent
-from .findings import isolated, target_of
+from ..plot.style import number, percent, title
+from ..related.groups import Groups
+from .findings import isolated, listed, target_of
 
 # %% ../../nbs/api/views/verdicts.ipynb #f12b0a9a
 def counted(count: float, noun: str) -> str:
@@ -69,6 +70,16 @@ def _of_classes(output: Output, validation: Validation) -> Iterator[str]:
             yield f"The {some} of rows that it rates highest hold {found} of all {label}."
 
 # %% ../../nbs/api/views/verdicts.ipynb #de7de586
+def _of_groups(groups: Groups) -> str:
+    found = (
+        f" with the same {listed(isolated(title(name)) for name in groups.columns)}" if groups.columns else ""
+    )
+    return (
+        f"The rows come in {counted(groups.count, 'group')}{found}. "
+        f"Each group has a level of its own, for which no input gets the credit: {percent(groups.share)} of the variation."
+    )
+
+
 def _sentences(output: Output, indices: Sensitivity) -> Iterator[str]:
     model, validation = output.model, output.model.fit_.validation
     if validation is not None:
@@ -87,6 +98,8 @@ def _sentences(output: Output, indices: Sensitivity) -> Iterator[str]:
         )
         if validation.subject == TRAINING_ROWS:
             yield "This kind of fit cannot leave rows out, so expect it to do worse on new ones."
+    if groups := model.fit_.groups:
+        yield _of_groups(groups)
     if indices.noisy:
         yield f"It explains next to nothing of {target_of(model)}, so the figures below may show only noise."
     if count := len(model.fit_.outliers):
