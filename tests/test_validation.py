@@ -78,10 +78,11 @@ def test_rows_that_the_model_cannot_tell_apart_stay_tied(slope):
 
 
 @pytest.mark.parametrize("seed", [0, 2, 7])
-def test_a_model_of_noise_ranks_no_worse_than_a_coin(seed):
+def test_a_model_of_noise_ranks_about_like_a_coin(seed):
     rng = np.random.default_rng(seed)
     X, y = rng.normal(size=(23_000, 8))[:3000], rng.random(3000) < special.expit(-3.75)
-    assert 0.4 < al.ANOVAClassifier().fit(X, y).validation_["auc"] < 0.6
+    found = al.ANOVAClassifier().fit(X, y).validation_["auc"]
+    assert abs(found - 0.5) < 4 * np.sqrt(1 / 12 / y.sum())  # standard errors of a coin
 
 
 def test_a_quantile_is_judged_by_its_own_loss(X):

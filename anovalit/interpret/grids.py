@@ -164,11 +164,11 @@ class Grid:
             masses = np.bincount(np.searchsorted(edges[1:-1], points), masses, len(values)).astype(float)
         return cls(column, values, edges, masses, continuous, warp)
 
-    def rounded(self, value: float) -> float:
-        "A round value within the range, and within a fortieth of it from this one."
+    def rounded(self, value: float, inside: bool = True) -> float:
+        "A round value within a fortieth of the range from this one. Unless `inside`, it may pass an end."
         if not self.continuous or np.isnan(value):
             return value
-        low, high = self.values[[0, -1]]
+        low, high = self.values[[0, -1]] if inside else self.edges[[0, -1]]
         reach = np.interp(value, self.values, np.gradient(self.values)) * len(self.values) / 20
         if self.column.kind == "datetime":
             unit = next((unit for unit in (86400, 3600, 60) if unit <= reach), 1)

@@ -6,7 +6,7 @@
 __all__ = ['DENSITY_BARS', 'DENSITY_HEIGHT', 'Shown', 'curves_of', 'draw_curves', 'effects']
 
 # %% ../../nbs/api/plot/curves.ipynb #d25dd4a4
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from itertools import cycle, product
 from typing import Any
@@ -126,14 +126,14 @@ def curves_of(output: Output, j: int, name: str, level: float) -> dict[str, Show
     return found
 
 
-def draw_curves(output: Output, shown: Sequence[Shown], ax: Target) -> Array:
-    "A panel for each, on one vertical scale."
+def draw_curves(output: Output, shown: Sequence[Shown], ax: Target, beside: Iterable[Shown] = ()) -> Array:
+    "A panel for each, on one vertical scale that would also hold those `beside` them."
     labels, scales = output.labels, [scale for scale, _ in shown]
     across = 2 if len(shown) == 4 else min(3, len(shown))
     height = 3 if across == 1 else 2.8 if any(not scale.grid.column.ordered for scale in scales) else 2.3
     height += 0.4 * any(columns_of(scale.name.split("\n")[0]) > LINE_LENGTH for scale in scales)
     axes = panels(ax, len(shown), (min(4.8, 1.15 * WIDTH / across), height), across)
-    limits = _limits([curve for _, curves in shown for curve in curves])
+    limits = _limits([curve for _, curves in (*shown, *beside) for curve in curves])
     pens = list(product(("-", "--", ":"), [BLUE] if len(labels) == 1 else CLASS_COLOURS))
     for panel, (scale, curves) in zip(axes, shown):
         panel.axhline(output.shown(0), color=GREY, linewidth=0.6)

@@ -66,8 +66,11 @@ def index_section(indices: Sensitivity, terms: Sensitivity) -> Section:
 def _values(axis: Axis) -> str:
     column, points = axis.column, axis.column.marginal.points
     if column.distribution is not None:
-        low, high = column.distribution.interval(0.95)
-        return f"declared; 95% from {describe(column, low)} to {describe(column, high)}"
+        bounded = np.isfinite(support := column.distribution.support()).all()
+        low, high = support if bounded else column.distribution.interval(0.95)
+        return (
+            f"declared; {'' if bounded else '95% '}from {describe(column, low)} to {describe(column, high)}"
+        )
     if len(points) < 2:
         return "none" if not len(points) else "each too rare to use" if column.pooled else "constant"
     if column.kind == "category":

@@ -6,7 +6,7 @@
 __all__ = ['MOST_INPUTS', 'MOST_INTERACTIONS', 'MOST_DRIVERS', 'DRIVING', 'VISIBLE', 'MEASURES', 'LOSSES', 'Contents']
 
 # %% ../../nbs/api/views/contents.ipynb #a6567496
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -43,6 +43,10 @@ LOSSES = {
 }
 
 # %% ../../nbs/api/views/contents.ipynb #067230b4
+def _spread(curves: Iterable[Curve]) -> float:
+    return sum(curve.spread for curve in curves)
+
+
 @dataclass(frozen=True, eq=False)
 class Contents:
     "What a report says of one output, or of all classes."
@@ -72,15 +76,16 @@ class Contents:
         acting, table = acting_terms(self.model), self.indices.variables.loc[ranked_inputs(self.indices)]
         own = np.array([(name,) in acting for name in table.index])
         table = table[own | (table["shapley"] > VISIBLE)].iloc[: self.most]
-        table = table.reindex(columns=["shapley", "shapley_low", "shapley_high"])
         return table.set_axis([positions(self.model, [name])[0] for name in table.index])
 
     @cached_property
     def curves(self) -> dict[int, list[tuple[Curve, ...]]]:
         "For each of those inputs and each of its parts, the effect on each output."
+        level = (
+            self.level if len(self.outputs) <= len(CLASS_COLOURS) // 2 else None
+        )  # bands cost 50 times more
         return {
-            j: list(zip(*(Curve.parts(each, j, self.level) for each in self.outputs)))
-            for j in self.ranked.index
+            j: list(zip(*(Curve.parts(each, j, level) for each in self.outputs))) for j in self.ranked.index
         }
 
     @cached_property
@@ -91,20 +96,20 @@ class Contents:
 
     def words(self, j: int) -> str:
         "What an input does or, if nothing on its own, where its share comes from."
+        own = self.ranked.loc[j]
         clear = [curves for curves in self.curves[j] if any(curve.clear for curve in curves)]
-        if clear:
-            return " ".join(
-                in_words(curves) for curves in clear if curves[0].part != "hour of week" or len(clear) == 1
-            )
-        text, own = (
-            in_words(self.curves[j][0]),
-            self.indices.variables.loc[[self.model.columns_[j].name]].iloc[0],
+        told = [curves for curves in clear if curves[0].part != "hour of week"] or clear
+        told.sort(key=_spread, reverse=True)
+        told = [curves for curves in told if _spread(curves) >= DRIVING * _spread(told[0])]
+        text = " ".join(map(in_words, told)) or self.curves[j][0][0].words()
+        name = self.model.columns_[j].name
+        joint = self.terms.remainder or any(
+            name in term and len(term) > 1 for term in acting_terms(self.model)
         )
-        if own["total"] > 2 * own["first_order"]:
-            return f"{text} It acts through its combinations with other inputs."
-        return text + " It ranks here because it goes with inputs that do." * bool(
-            own["shapley"] > 2 * own["total"]
-        )
+        if joint and own["total"] > 2 * own["first_order"] + VISIBLE:
+            return f"{text} It acts mostly through its combinations with other inputs."
+        borrowed = not clear and own["shapley"] > 2 * own["total"] + VISIBLE
+        return f"{text} It ranks here because it goes with inputs that do." if borrowed else text
 
     def opening(self) -> Iterator[str | Definitions]:
         "How good the model is, and what matters most."
@@ -129,7 +134,11 @@ class Contents:
         text += " The thin lines show how uncertain a share is." * (self.indices.level is not None)
         if not self.indices.independent:
             text += " Some inputs go together in the data, and share the credit for what each could explain."
-        rows = zip(names, bars(*table.to_numpy().T), map(percent, table["shapley"]))
+        rows = zip(
+            names,
+            bars(*table.reindex(columns=["shapley", "shapley_low", "shapley_high"]).to_numpy().T),
+            map(percent, table["shapley"]),
+        )
         names_left = (
             listed(input_of(self.model, j) for j in rest)
             if 0 < len(rest) <= 5

@@ -138,7 +138,8 @@ def input_panel(output: Output, j: int, curves: Sequence[Curve], level: float, t
     name += f": {PARTS.get(part, part)}" * bool(part)
     parts: list[Table | Image | Legend] = []
     if curves[0].grid.column.ordered:
-        draw = partial(draw_curves, output, [curves_of(output, j, "", level)[part]])
+        every = curves_of(output, j, "", level)
+        draw = partial(draw_curves, output, [every[part]], beside=every.values())
         words = "{1} is {2}" if output.scale == "probability" else "the {0} of {1} is {2}"
         alt = "; ".join(words.format(unit_of(output), subject_of(c.output), c.readings()) for c in curves)
         parts.append(Image(picture(draw, unit_of(output)), f"A chart along {name}: {alt}."))
@@ -194,7 +195,7 @@ def _extremes(surfaces: Surfaces, k: int) -> str:
             surfaces.inputs, (surfaces.across, surfaces.up), np.unravel_index(cell, values.shape)[::-1]
         ):
             grid, name = scale.grid, input_of(output.model, j)
-            value = isolated(describe(grid.column, grid.rounded(grid.points[scale.cells[n]])))
+            value = isolated(describe(grid.column, grid.rounded(grid.points[scale.cells[n]], inside=False)))
             where.append(f"{name} = {value}" if columns_of(name) <= NAME_LENGTH else value)
         return f"{output.formatter(values, 2)(values.ravel()[cell])} ({', '.join(where)})"
 
@@ -217,6 +218,11 @@ def interaction_panels(output: Output, term: Sequence[int]) -> Iterator[Panel]:
             f", at {input_of(model, j)} = {isolated(describe(model.columns_[j], v))}" for j, v in held.items()
         )
         text, heading = _extremes(surfaces, k), f"{across} with {up}{where}"
+        if any(
+            grid.column is not model.columns_[j]
+            for j, grid in zip(surfaces.inputs, (surfaces.across.grid, surfaces.up.grid))
+        ):
+            text += " The pattern repeats, and the dates shown are an example."
         if surfaces.across.grid.continuous and surfaces.up.grid.continuous:
             drawing = picture(partial(_draw_slice, surfaces, k), height=2.8)
             yield Panel(

@@ -27,7 +27,7 @@ from .findings import isolated, listed, target_of
 from .pages import page
 from .panels import legend_of, picture, share_bars, stack_of
 from .parts import Image, Panel, Section, Table
-from .verdicts import counted
+from .verdicts import counted, verdict
 
 # %% ../../nbs/api/views/reports.ipynb #9e219736
 SHOWN_INPUTS = 8  # more colours are hard to tell apart
@@ -72,7 +72,7 @@ def _of_outputs(model: ANOVARegressor, indices: Sensitivity, level: float) -> It
         panels = own.effects().panels if own.indices.variance > 0 else []
         yield Section(
             f"What drives {target_of(one)}",
-            list(own.opening()),
+            [verdict(own.output, own.indices)],
             [replace(panel, anchor="") for panel in panels],
         )
     yield index_section(indices, indices_of(model, None, level, "link"))

@@ -76,7 +76,7 @@ def _of_groups(groups: Groups) -> str:
     )
     return (
         f"The rows come in {counted(groups.count, 'group')}{found}. "
-        f"Each group has a level of its own, for which no input gets the credit: {percent(groups.share)} of the variation."
+        f"Differences between groups that no input explains are {percent(groups.share)} of the variation."
     )
 
 
@@ -85,6 +85,8 @@ def _sentences(output: Output, indices: Sensitivity) -> Iterator[str]:
     if validation is not None:
         size = counted(validation.figures["rows"], "row"), counted(len(model.columns_), "input")
         yield "The model was fitted to {} with {}.".format(*size)
+    if groups := model.fit_.groups:
+        yield _of_groups(groups)
     if not indices.variance > 0:
         yield indices.meaning
         return
@@ -98,8 +100,6 @@ def _sentences(output: Output, indices: Sensitivity) -> Iterator[str]:
         )
         if validation.subject == TRAINING_ROWS:
             yield "This kind of fit cannot leave rows out, so expect it to do worse on new ones."
-    if groups := model.fit_.groups:
-        yield _of_groups(groups)
     if indices.noisy:
         yield f"It explains next to nothing of {target_of(model)}, so the figures below may show only noise."
     if count := len(model.fit_.outliers):
