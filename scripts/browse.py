@@ -26,6 +26,7 @@ SEARCHES = {
     "partial dependence": "model.effect(",
     "failure probability": ".probability(",
     "monotonic": "monotonic_cst",
+    "random effects": "groups=",
     "cross-validation": "validation_",
     "quantile regression": 'loss="quantile"',
     "hyperbolic cross": "cross(",
