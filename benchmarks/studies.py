@@ -116,7 +116,7 @@ def reliability(options):
 
 
 def further_runs(options):
-    """Test loss after 5 designed runs per input and 10 more, suggested in two batches, over that with random ones"""
+    """Test loss after 5 designed and twice 5 suggested runs per input, over that with random ones"""
     names = "borehole", "ishigami", "friedman2", "friedman3"
     problems = {name: getattr(al.datasets, name)() for name in names} | {
         "friedman1": al.datasets.friedman1(5)
@@ -156,7 +156,9 @@ def true_figures(own):
 
     scores, outputs = batch(0)
     order = np.argsort(outputs)
-    shifts = np.array([np.zeros(dimension), scores[order[-1000:]].mean(axis=0), scores[order[:3000]].mean(axis=0)])
+    shifts = np.array(
+        [np.zeros(dimension), scores[order[-1000:]].mean(axis=0), scores[order[:3000]].mean(axis=0)]
+    )
     counts, outputs, weights = np.array([16, 8, 4]), [], []
     engine.reset()
     for scores, found in map(batch, shifts.repeat(counts, axis=0)):
@@ -168,7 +170,7 @@ def true_figures(own):
 
 
 def intervals(options):
-    """95% intervals from random runs; widths are medians, over the output's standard deviation or the probability"""
+    """95% intervals from random runs; median widths, over the output's deviation or the probability"""
     from benchmarks.simulators import SETS, simulator
 
     records = []
@@ -218,7 +220,7 @@ CURVES = {
 
 
 def curves(options):
-    """1,000 outputs from 30 runs per input, beside single fits of nine of them; the time is that of fit and indices"""
+    """1,000 outputs from 30 runs per input, beside single fits of nine; fit and indices are timed"""
     for name, (function, distributions) in CURVES.items():
         X, tests = (
             al.design(distributions, n, seed).to_numpy()
@@ -260,7 +262,7 @@ def gradients(options):
 
 
 def copula(options):
-    """The largest error of a Shapley effect, for bᵀx and exp(bᵀx) of normal inputs with a random covariance"""
+    """The largest error of a Shapley effect, for bᵀx and exp(bᵀx) of correlated normal inputs"""
     for dimension, (name, outer) in product((3, 6), {"linear": lambda s: s, "exponential": np.exp}.items()):
         gaps = []
         for seed in range(options.seeds):

@@ -185,6 +185,15 @@ def test_undeclared_dependence_is_not_ignored_in_silence():
         al.ANOVARegressor().fit(X, X.sum(axis=1)).propagate()
 
 
+def test_tails_that_the_model_cannot_know_are_named():
+    X = al.design({"a": stats.norm(), "b": stats.norm()}, 40, 0)
+    with pytest.warns(UserWarning, match="'a' takes only values"):
+        al.ANOVARegressor().fit(X, X.a + X.b).propagate().quantile(0.999)
+    positive = fitted(lambda a, b: np.exp(a + b), [stats.norm()] * 2, link="log").propagate()
+    with pytest.warns(UserWarning, match="cannot cross 0"):
+        assert positive.probability(below=0).value == 0
+
+
 def test_the_error_of_a_noisy_fit_is_that_of_its_mean():
     rng = np.random.default_rng(0)
     X = rng.random((400, 2))

@@ -30,6 +30,7 @@ from .studies import add_commands, output_label
 from .tables import CsvOptions, read_table
 from ..estimators.settings import OUTLIERS
 from ..inputs.columns import plainly
+from ..inputs.tables import warn_caller
 from ..interpret.result import SHOWN
 from ..likelihoods.choice import LOSSES
 from ..likelihoods.links import LINKS
@@ -115,7 +116,7 @@ def _training(arguments: argparse.Namespace, inputs: list[str]) -> tuple[pd.Data
         _refuse_rows(table, X[name].isna() & (w is None or w > 0), f"the {role} {name!r} is missing")
     rest = X.drop(columns=[*targets, *others])
     if inputs and len(rest.columns):
-        warnings.warn(f"These columns are not in {arguments.inputs}, and are left out: {list(rest)!r:.200}.")
+        warn_caller(f"These columns are not in {arguments.inputs}, and are left out: {list(rest)!r:.200}.")
     by_row = {"sample_weight": w} | ({} if group is None else {"groups": X[group]})
     return X[inputs] if inputs else rest, X[targets if len(targets) > 1 else targets[0]], by_row
 
@@ -159,10 +160,13 @@ def _outliers(rows: pd.Index, dropped: bool) -> str:
 
 
 def _remarks(model: Any, rows: pd.Index, dropped: bool) -> list[str]:
-    "On a regression of one output."
+    "On a model of one output."
+    groups = [fill(str(model.groups_), LINE)] if model.groups_ else []
+    if is_classifier(model):
+        return groups
     plain = (model.loss, model.link_) == ("auto", "identity")
     loss = [] if plain else [f"Loss: {model.loss}. Link: {model.link_}."]
-    return loss + [_outliers(rows[model.outliers_], dropped)] * bool(len(model.outliers_))
+    return loss + groups + [_outliers(rows[model.outliers_], dropped)] * bool(len(model.outliers_))
 
 
 def _by_output(model: Any) -> str:
@@ -189,9 +193,11 @@ def _fit(arguments: argparse.Namespace) -> None:
     print(f"{task} of {target} on {X.shape[1]} inputs, from {len(X):,} rows.")
     if label is not None:
         print(f"The indices are those of the {'output' if several else 'class'} {label!r}.")
-    if regression and not getattr(model, "curve_", None):
+    if not getattr(model, "curve_", None):
         for name in y if several else [None]:
-            for remark in _remarks(model.output(name), X.index, arguments.outliers == "drop"):
+            for remark in _remarks(
+                model.output(name) if several else model, X.index, arguments.outliers == "drop"
+            ):
                 print(f"{name}: " * several + remark)
     print(_reading(model), indices, sep="\n\n")
     if several and label is None:

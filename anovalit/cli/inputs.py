@@ -35,7 +35,8 @@ def _distribution(name: str, entry: Any) -> Any:
         return tuple(entry)
     if not (isinstance(entry, dict) and isinstance(entry.get("distribution"), str)):
         raise ValueError(
-            f'{name!r} must be [low, high], "data", or a table such as {{distribution = "normal", mean = 0, std = 1}}.'
+            f'{name!r} must be [low, high], "data", or a table such as '
+            '{distribution = "normal", mean = 0, std = 1}.'
         )
     kind = entry.pop("distribution")
     family = vars(stats).get(kind)

@@ -111,9 +111,11 @@ class SeveralOutputs(ANOVAEstimator):
         pilot = partial(self._fit_one, X, blend, sample_weight, {}, link="identity", outliers="keep")
         if (part := pilot())["fit_"].remainder:
             part = pilot(remainder=False)
-        values = self._with(part)._map_values(np.asarray, block_of(as_table(X), rows))
+        values = self._with(part)._map_values(np.asarray, X)[rows]
         fit, curve = fit_curve(part["fit_"], values, outputs)
-        declared = None not in Declared.of(given["distributions"], fit.expansion.names).marginals
+        declared = (
+            None not in Declared.of(given["distributions"], [axis.column.name for axis in fit.axes]).marginals
+        )
         summary = curve_summariser(curve.components(fit), values, outputs, declared)
         return {"parts_": [part | {"fit_": fit, "summary_": Deferred(summary)}], "curve_": curve}
 
@@ -135,7 +137,8 @@ class SeveralOutputs(ANOVAEstimator):
                 "curve_": None,
             }
             fitted |= {"outputs_": labels, "target_name_": None}
-        self.__dict__ = vars(self._with(fitted))  # one step, so that an error leaves the earlier fit whole
+        # One step, so that an error or Ctrl-C leaves the earlier fit whole.
+        self.__dict__ = self._with(fitted).__dict__
         return self
 
     @property
@@ -167,14 +170,14 @@ class SeveralOutputs(ANOVAEstimator):
         labels = self.outputs_
         if label is None and len(labels) > 1:
             raise SeveralOutputsError(
-                f"This model has {len(labels):,} outputs. Choose one with label={labels.tolist()[0]!r}, or take its "
-                f"own model: model.output({labels.tolist()[0]!r})."
+                f"This model has {len(labels):,} outputs. Choose one with label={labels.tolist()[0]!r}, "
+                f"or take its own model: model.output({labels.tolist()[0]!r})."
             )
         if label is None or (isinstance(label, Hashable) and label in labels):
             return 0 if label is None else int(labels.get_indexer([label])[0])
-        if isinstance(label, float) and labels.dtype.kind == "f":  # a grid's 0.30000000000000004 is 0.3
-            if len(near := np.flatnonzero(np.isclose(labels, label, 1e-9, 0))) == 1:
-                return int(near[0])
+        grid = isinstance(label, float) and labels.dtype.kind == "f"  # its 0.30000000000000004 is 0.3
+        if grid and len(near := np.flatnonzero(np.isclose(labels, label, 1e-9, 0))) == 1:
+            return int(near[0])
         raise ValueError(f"label={label!r} is not an output. The outputs are {labels.tolist()!r:.200}.")
 
     def output(self, label: Any = None) -> Self:
@@ -219,7 +222,7 @@ class SeveralOutputs(ANOVAEstimator):
 
     @property
     def terms_(self) -> list[Names]:
-        "The non-zero terms with all their subsets, and the main effects of any remainder; those of any output."
+        "The non-zero terms of any output with all their subsets, and the main effects of any remainder."
         if not self._several:
             return super().terms_
         return sorted(dict.fromkeys(term for each in self._each for term in each.terms_), key=len)
@@ -276,7 +279,7 @@ class SeveralOutputs(ANOVAEstimator):
         )
 
     def sensitivity_by_output(self, level: float = 0.95, distributions: Any = None) -> pd.DataFrame:
-        "The first-order, total and Shapley indices, indexed by output and input, with each output's `variance`."
+        "The first-order, total and Shapley indices by output and input, with each output's `variance`."
         if not self._several:
             raise ValueError("This model has one output, so its indices are those of sensitivity().")
         check_level(level)

@@ -154,6 +154,11 @@ class OutputDistribution:
         return Sample.of(self.surrogate, self.space, Mixture.standard(self.space.dimension))
 
     def _tail(self, sign: int, threshold: float, rarest: float) -> Sample:
+        if self.space.learnt:
+            warn_caller(
+                f"A rare event depends on the tails of the inputs, and {self.space.learnt[0]!r} takes only values "
+                "that were in the data. The interval does not allow for that. Declare it with distributions=."
+            )
         return Sample.of(
             self.surrogate, self.space, tail_density(self.surrogate, self.space, sign, threshold, rarest)
         )
@@ -199,8 +204,8 @@ class OutputDistribution:
         link = self.surrogate.fit.link
         if sign * link.inverse(np.array([sign * 1e3]))[0] <= 0 <= threshold:
             warn_caller(
-                f"Every run had the same sign, and under its {link.name} link the model cannot cross 0. If the "
-                "output can, add runs from suggest() with this threshold, or fit with link='identity'."
+                f"Every run had the same sign, and under its {link.name} link the model cannot cross 0. "
+                "If the output can, add runs from suggest() with this threshold, or set link='identity'."
             )
 
         def beyond(values: Floats, weights: Floats) -> Floats:
@@ -230,4 +235,6 @@ class OutputDistribution:
             "the model's error" if self.surrogate.draws else "sampling alone, since the fit has no posterior"
         )
         title = f"The distribution of {self.name}, with {100 * self.level:g}% intervals for {errors}"
-        return "\n".join([title, *(f"  {name:<20}{figure}" for name, figure in rows.items())])
+        lines = [title, *(f"  {name:<20}{figure}" for name, figure in rows.items())]
+        note = "Undeclared inputs are distributed as in the data, which the intervals take as exact."
+        return "\n".join(lines + [note] * bool(self.space.learnt))

@@ -62,7 +62,7 @@ class Question:
         cls, fit: Fit, summary: Summary, correlation: Floats | None, distributions: Any = None
     ) -> Question:
         "`correlation` is that which was declared for the fit."
-        given = Declared.of(distributions, fit.expansion.names)
+        given = Declared.of(distributions, [axis.column.name for axis in fit.axes])
         others = {
             j: check_distribution(other, given.names[j])
             for j, other in enumerate(given.marginals)
@@ -111,7 +111,7 @@ class Question:
     def under_copula(
         self, found: Sensitivity, groups: Mapping[Hashable, Sequence[int]], output: int | None, scale: str
     ) -> Sensitivity:
-        "The indices that were `found` for independent inputs, with the tables of inputs and groups made anew."
+        "Indices that were `found` for independent inputs, with new tables of inputs and groups."
         if not found.variance:
             return found
 

@@ -19,6 +19,7 @@ from scipy.stats import qmc
 
 from ..inputs.axes import Axis
 from ..inputs.marginals import Marginal, is_discrete
+from ..inputs.tables import Name
 from ..inputs.training import check_distribution
 from ..interpret.quadrature import Rule
 from ..numerics.arrays import Floats
@@ -84,13 +85,17 @@ class Space:
 
     maps: tuple[Map, ...]  # from normal scores to encoded values
     correlation: Floats
+    learnt: tuple[Name, ...] = ()  # the numeric inputs that are distributed as in the data
 
     @classmethod
     def of(cls, axes: Sequence[Axis], others: Sequence[Any], correlation: Floats | None) -> Space:
         "For a fit's inputs, each with its own distribution unless it has one in `others`."
-        return cls(
-            tuple(map(_of_axis, axes, others)), np.eye(len(axes)) if correlation is None else correlation
+        columns = (
+            axis.column for axis, other in zip(axes, others) if other is None and axis.mapping != "native"
         )
+        learnt = tuple(column.name for column in columns if column.ordered and column.distribution is None)
+        matrix = np.eye(len(axes)) if correlation is None else correlation
+        return cls(tuple(map(_of_axis, axes, others)), matrix, learnt)
 
     @property
     def dimension(self) -> int:

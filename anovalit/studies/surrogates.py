@@ -127,6 +127,7 @@ def gradients(
     for place, j in enumerate(inputs):
         if (rows := ~np.isnan(values[:, j])).any():
             moved, shifts, found[rows, place] = values[rows], np.broadcast_to(offset, len(values))[rows], 0
-            for moved[:, j], weights in zip(*_stencil(axes[j], values[rows, j])):
+            for column, weights in zip(*_stencil(axes[j], values[rows, j])):
+                moved[:, j] = column
                 found[rows, place] += weights * (predict(moved, shifts) - centre[rows])
     return found
