@@ -217,7 +217,9 @@ def test_indices_match_quasi_monte_carlo_on_predict(link, width):
 def test_errors_that_cancel_between_expansion_and_remainder_leave_no_uncertainty():
     """Each draw moves the one function of a two-valued input from the remainder into the expansion."""
     X = np.array(list(product([-1.0, 1.0], repeat=2)) * 50)
-    model = al.ANOVARegressor(basis="legendre", order=1, bandwidths=(2,), alpha=1e-6).fit(X, X @ [1, 2])
+    signs = stats.rv_discrete(values=([-1, 1], [0.5, 0.5]))()
+    model = al.ANOVARegressor(basis="legendre", order=1, bandwidths=(2,), alpha=1e-6, distributions=signs)
+    model.fit(X, X @ [1, 2])
     kernel = ProductKernel((Coordinate(0, np.array([[-1.0, 1], [0, 1]]), 0),), np.ones(1), np.zeros(1))
     rest, shifts = Remainder(kernel, np.zeros((1, 1)), np.ones((1, 1))), np.linspace(-1, 1, 32)
     design = model.expansion_.transform(np.column_stack([a.nodes(x) for a, x in zip(model.fit_.axes, X.T)]))
@@ -273,7 +275,8 @@ def test_dependent_inputs_under_a_log_link_match_the_closed_form(slopes, correla
     rng, places = np.random.default_rng(0), np.arange(len(slopes))
     covariance = correlation ** np.abs(np.subtract.outer(places, places))
     X = rng.multivariate_normal(0 * places, covariance, 8000)
-    result = on_log_scale(X, np.exp(X @ slopes + rng.normal(0, 0.1, len(X)))).sensitivity()
+    y = np.exp(X @ slopes + rng.normal(0, 0.1, len(X)))
+    result = al.ANOVARegressor(link="log").fit(X, y).sensitivity()
     assert not result.independent and result.variance == pytest.approx(np.exp(X @ slopes).var(), rel=0.1)
     np.testing.assert_allclose(result.variables[SHARES], lognormal_indices(slopes, covariance), atol=0.03)
 

@@ -48,6 +48,7 @@ class Sensitivity:
     scale: str = "target"  # or the name of the link, if the figures are about the score
     quantile: float | None = None  # that the model predicts; `unexplained` is then of the pinball loss
     noisy: bool = False  # the model is too weak for its ranking to be trusted
+    auc: float | None = None  # of a classifier, on new rows
 
     def _remainder(self) -> str:
         if not self.remainder:
@@ -71,6 +72,8 @@ class Sensitivity:
                 f"The model predicts the target's {100 * self.quantile:g}% quantile, and has {share} of a "
                 "constant's pinball loss."
             )
+        if self.auc is not None:  # a good model of a rare class leaves nearly all of its variance
+            missed = f"The model's AUC is {self.auc:.2f}, where a coin has 0.50."
         if self.noisy:
             missed += " It predicts little better than a constant, so this ranking may be noise."
         missed += self._remainder()

@@ -124,6 +124,7 @@ def _notes(fit: Fit, scale: str) -> str:
     count, notes = len(fit.outliers) * fit.dropped, ""
     if scale == "link" and not is_additive(fit, "target"):
         notes = f" They are on the scale of the {fit.link.name} link, not on the target's own."
+    notes += f" {fit.groups}" if fit.groups else ""
     return notes + f" The fit left out {count:,} row(s) whose target looks like a typo." * bool(count)
 
 
@@ -190,7 +191,8 @@ def sensitivity(
         )
     if independent == "auto":
         independent = bool(distributions) or summary.declared or summary.independent
-    names, rows, additive = fit.expansion.names, summary.joint.rows, is_additive(fit, scale)
+    names, additive = fit.expansion.names, is_additive(fit, scale)
+    rows = min(summary.joint.rows, *(axis.column.marginal.count or np.inf for axis in fit.axes))
     singles, teams = tuple(range(len(names))), tuple(group_owners(groups, names).tolist()) if groups else None
     centring = _centring(fit, summary, distributions or {}, bool(independent))
     variances = partial(_variances, fit, centring, label, additive)
@@ -247,5 +249,6 @@ def sensitivity(
         remainder_interval=(float(ends[0]), float(ends[1])) if ends else None,
         scale="target" if is_additive(fit, "target") or scale == "target" else fit.link.name,
         quantile=quantile,
+        auc=fit.validation and fit.validation.figures.get("auc"),
         noisy=_noisy(fit, precision, fit.noise is None or quantile is not None),
     )

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ROWS_PER_CELL', 'BINS', 'FEWEST_ROWS', 'PAIRS', 'TEST_ROWS', 'TEST_VALUES', 'JOINT_ROWS', 'SPARE_ROWS', 'STRAYS',
-           'RANGE_STEPS', 'Summary', 'summariser']
+           'RANGE_STEPS', 'EXACT', 'Summary', 'summariser']
 
 # %% ../../nbs/api/interpret/summary.ipynb #691f33a5
 from collections.abc import Callable
@@ -16,12 +16,15 @@ import numpy as np
 
 from ..inputs.columns import Column
 from ..inputs.rows import Rows, distinct_rows
+from ..inputs.training import Training
 from .dependence import Dependence
+from .designs import one_at_a_time, sweeps
 from .dictionary import covariances
 from .effects import centring_of
 from .joint import Covariances
 from ..learning.result import Fit
 from ..numerics.arrays import Floats, Ints
+from ..numerics.blocks import Stream
 from ..numerics.threads import serial_blas
 
 # %% ../../nbs/api/interpret/summary.ipynb #a457a227
@@ -111,14 +114,28 @@ def _ranges(values: Floats) -> Floats:
     return np.asarray(np.ma.filled(mean, np.nan)[:, None] + np.ma.filled(steps * step, 0).T * [-1, 1])
 
 
+EXACT = 0.1  # a fit to the runs of a coarse design leaves less than this unexplained
+
+
+def _planned(fit: Fit, sample: Rows) -> bool:
+    varying = [j for j, axis in enumerate(fit.axes) if len(axis.column.marginal.points) > 1]
+    values = sample.values[:, varying]
+    numeric = all(fit.axes[j].column.kind == "number" for j in varying) and not np.isnan(values).any()
+    return numeric and len(varying) > 1 and one_at_a_time(values, sample.w, fit.unexplained < EXACT)
+
+
 @serial_blas()
-def _summarise(fit: Fit, sample: Rows, declared: bool, constant: bool, n_jobs: int | None) -> Summary:
+def _summarise(
+    fit: Fit, sample: Rows, declared: bool, constant: bool, n_jobs: int | None, swept: bool
+) -> Summary:
     columns = [axis.column for axis in fit.axes]
     firsts, copies = distinct_rows(sample.values)
     sample = replace(sample[firsts], w=np.asarray(np.bincount(copies, sample.w), float))
     rows = min(TEST_ROWS, max(TEST_VALUES // len(columns), SPARE_ROWS))
     ordered = [column.ordered for column in columns]
     dependence = Dependence.of(sample.values[:rows], sample.w[:rows], ordered)
+    if not dependence.independent and (swept or _planned(fit, sample)):
+        dependence = replace(dependence, independent=True)
     ranges = _ranges(sample.values[:rows])
 
     rows = SPARE_ROWS if declared or dependence.independent else JOINT_ROWS
@@ -133,9 +150,21 @@ def _summarise(fit: Fit, sample: Rows, declared: bool, constant: bool, n_jobs: i
     return Summary(declared, dependence.independent, constant, joint, ranges, edges, pairs, cells, *of_target)
 
 
-def summariser(fit: Fit, sample: Rows, declared: bool, n_jobs: int | None = None) -> Callable[[], Summary]:
-    "A call that makes the summary from its own copy of the first rows of `sample`, a fair subsample."
-    constant = bool((sample.y == sample.y[0]).all())
-    return partial(
-        _summarise, fit, sample[np.arange(min(len(sample), JOINT_ROWS))], declared, constant, n_jobs
+def summariser(
+    fit: Fit, sample: Rows, declared: bool, n_jobs: int | None = None, training: Training | None = None
+) -> Callable[[], Summary]:
+    """A call that makes the summary from its own copy of the first rows of `sample`, a fair subsample.
+
+    The `training` set behind it tells the order of the rows, and their weights as given: copies of a row say
+    nothing of the noise, but they do say how the inputs are distributed.
+    """
+    constant, rows, swept = (
+        bool((sample.y == sample.y[0]).all()),
+        sample[np.arange(min(len(sample), JOINT_ROWS))],
+        False,
     )
+    if training is not None:
+        rows = replace(rows, w=rows.w / training.worth)
+        if isinstance(training.given, Stream) and training.complete and not declared:
+            swept = sweeps(next(training.given.read())[0].values[:TEST_ROWS])
+    return partial(_summarise, fit, rows, declared, constant, n_jobs, swept)

@@ -30,7 +30,7 @@ from ..terms import Layout
 
 # %% ../../nbs/api/learning/emulation.ipynb #763add39
 WIDENING = 1.3, 7.0
-EXACT = 1e-3  # a surrogate that misses more is kept from multiplying its errors by the link
+EXACT = 1e-3  # a surrogate that misses more gets less room beyond the runs
 
 
 def _smoothness(winner: Candidate, layout: Layout) -> Floats:
@@ -76,9 +76,10 @@ def _as_fit(winner: Candidate, training: Training, seed: int) -> Fit:
         link=link,
         support=(link.lowest, np.inf),
     )
-    if link == Identity() or unexplained < EXACT:
-        return fit
-    return replace(fit, limits=(float(scores.min() - reach), float(scores.max() + reach / 4)))
+    # A link multiplies what polynomials do in the far tails, so the scores stay near those of the runs.
+    below, above = (1, 1) if unexplained < EXACT else (0.25, 1) if link == NegativeLog() else (1, 0.25)
+    limits = float(scores.min() - below * reach), float(scores.max() + above * reach)
+    return fit if link == Identity() else replace(fit, limits=limits)
 
 # %% ../../nbs/api/learning/emulation.ipynb #a4f01986
 RUNS, INPUTS = (5, 1000), 40  # the surrogate's time grows like the cube of the runs
@@ -111,22 +112,23 @@ def with_surrogate(
     if not links or any(axis and axis.column.ordered for axis in axes):
         return usual(training, settings=settings)
 
-    def surrogate(hope: float) -> Fit | None:
+    def surrogate(hope: float) -> tuple[Fit | None, bool]:
+        "The fit, and whether it finds no noise."
         winner = contest(training.columns, rows.values, rows.y[:, None], rows.w / rows.w.mean(), links, hope)
-        return winner and _as_fit(
-            winner, training, check_random_state(settings.random_state or 0).randint(2**31)
-        )
+        seed = check_random_state(settings.random_state or 0).randint(2**31)
+        return (None, False) if winner is None else (_as_fit(winner, training, seed), winner.spectra.exact)
 
     if all(column.distribution is not None for column in training.columns if column.ordered):
-        own, gain = surrogate(np.inf), 1.0
+        own, exact = surrogate(np.inf)
         if own and own.unexplained < SETTLED[0]:
             return own
-        if own and own.unexplained < NOISELESS:
+        if own and exact and own.unexplained < NOISELESS:
             link = own.link.name if own.link.name in LINKS else "identity"
-            settings = replace(settings, remainder=False, target=replace(settings.target, link=link))
-        other = usual(training, settings=settings)
+            settings = replace(settings, target=replace(settings.target, link=link))
+        other = usual(training, settings=replace(settings, remainder=False) if exact else settings)
+        gain = 1 / GAIN if exact else 1.0
     else:
         other, gain = usual(training, settings=settings), GAIN
         hope = np.inf if other.unexplained < NOISELESS else other.unexplained / GAIN**2
-        own = surrogate(hope) if other.unexplained > SETTLED[1] else None
-    return own if own and gain * own.unexplained < other.unexplained else other
+        own = surrogate(hope)[0] if other.unexplained > SETTLED[1] and not other.groups else None
+    return own if own and not other.groups and gain * own.unexplained < other.unexplained else other

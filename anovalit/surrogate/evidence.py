@@ -67,6 +67,10 @@ class Process:
         mains = np.hstack(list(tables * np.sqrt(self.spectra.mains)[:, None]))
         return factors, self.spectra.interactions * _interactions(factors), mains
 
+    def _covariance(self, tables: Floats) -> Floats:
+        _, interactions, mains = self._parts(tables)
+        return np.asarray(mains @ mains.T + interactions)
+
     def _root(self, covariance: Floats) -> Floats | None:
         "The upper Cholesky factor, in place, of a covariance with the noise added."
         covariance += CONSTANT
@@ -81,12 +85,8 @@ class Process:
 
     def evidence(self) -> float:
         "Its logarithm, per output."
-        _, interactions, mains = self._parts(self.tables)
-        return (
-            -FAILED
-            if (root := self._root(mains @ mains.T + interactions)) is None
-            else self._evidence(root)[0]
-        )
+        root = self._root(self._covariance(self.tables))
+        return -FAILED if root is None else self._evidence(root)[0]
 
     def cost(self, parameters: Floats) -> tuple[float, Floats]:
         "The negative logarithm of the evidence times the prior, for other `parameters`; and its gradient."
@@ -106,6 +106,15 @@ class Process:
             spectra.noise * float(slopes.diagonal() @ (1 / self.w)),
         )
 
+    def left_out(self) -> float:
+        "The mean squared error of each run's prediction from the others."
+        if (root := self._root(self._covariance(self.tables))) is None:
+            return FAILED
+        inverse = lapack.dtrtri(root)[0]
+        return float(
+            np.mean((inverse @ (inverse.T @ self.targets) / np.sum(inverse**2, axis=1)[:, None]) ** 2)
+        )
+
     def tuned(self, steps: int) -> Spectra:
         "The prior after about so many steps of L-BFGS."
         start = self.spectra.parameters
@@ -122,8 +131,7 @@ class Process:
 
     def predictions(self, tables: Floats) -> tuple[Floats, Floats]:
         "The means and the standard deviations of new runs, at points with these `tables`."
-        _, interactions, mains = self._parts(np.concatenate([self.tables, tables], axis=1))
-        whole, n = mains @ mains.T + interactions, len(self.w)
+        whole, n = self._covariance(np.concatenate([self.tables, tables], axis=1)), len(self.w)
         if (root := self._root(whole[:n, :n].copy())) is None:
             return (nothing := np.zeros((tables.shape[1], self.targets.shape[1]))), nothing + FAILED
         white, cross = (

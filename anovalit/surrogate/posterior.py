@@ -76,16 +76,17 @@ def _solved(layout: Layout, deviations: Floats, G: Floats, noise: Floats, y: Flo
 
 # %% ../../nbs/api/surrogate/posterior.ipynb #f86c593a
 PER_RUN, SPARE, MOST = 4, 400, 3000  # coefficients
-FAINT, NOTHING = 0.02, 1e-14  # shares of the posterior's variance, and of the output's
+FAINT, NOTHING = 0.01, 1e-13  # shares of the posterior's variance, and of the output's
 ROUNDING = 1e-26  # of the variance at a run
 
 
 def _needed(found: Surrogate, sizes: Floats) -> Array:
     "A mask of the coefficients whose terms stay."
     spread, owners = sizes * np.mean(found.draws**2, axis=2).sum(axis=1), found.layout.owners
-    energies = np.bincount(owners, sizes * np.sum(found.coefficients**2, axis=1) + spread)
-    order = np.argsort(energies, kind="stable")
-    faint = order[np.cumsum(energies[order]) < max(FAINT * spread.sum(), NOTHING)]
+    means, faint = np.bincount(owners, sizes * np.sum(found.coefficients**2, axis=1)), list[int]()
+    for energies, limit in (means + np.bincount(owners, spread), FAINT * spread.sum()), (means, NOTHING):
+        order = np.argsort(energies, kind="stable")
+        faint += order[np.cumsum(energies[order]) < limit].tolist()
     return np.asarray(~np.isin(owners, faint) | (owners == 0))
 
 

@@ -37,7 +37,7 @@ def _measure(column: Column, logarithm: bool) -> tuple[Floats, Floats, Floats] |
     ends, inner = points[[0, -1]], scale(marginal.quantiles([share, 1 - share]))
     even = np.linspace(*(ends + (ends - inner) / 3), 64)
     masses = np.r_[(1 - UNIFORM_SHARE) * marginal.masses, np.full(len(even), UNIFORM_SHARE / len(even))]
-    return np.r_[points, even], masses, ends + 2 * (ends - inner)
+    return np.r_[points, even], masses, ends + 3 * (ends - inner)
 
 # %% ../../nbs/api/surrogate/scales.ipynb #8c6335e6
 HEAVY = 7.0  # kurtosis; an exponential distribution has 9
@@ -71,5 +71,4 @@ def scales_of(column: Column, cosines: bool, size: int) -> list[Axis]:
         for logarithm, measure in measures.items()
         if measure
     )
-    logs = [axis for axis, kurtosis in others if kurtosis < max(HEAVY, tails)]
-    return [*logs, plain] if tails > HEAVY else [plain, *logs]
+    return [plain, *(axis for axis, kurtosis in others if kurtosis < max(HEAVY, tails))]

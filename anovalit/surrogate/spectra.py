@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['POLYNOMIALS', 'COSINES', 'COMMON', 'OFFSETS', 'SHARE_SPREAD', 'RATE_SPREAD', 'POWER_SPREAD', 'ORDER_SPREAD',
-           'NOISE_SPREAD', 'NOISE', 'TAIL', 'LOG_VARIANCES', 'Family', 'first_parameters', 'penalty', 'Spectra']
+           'NOISE_SPREAD', 'NOISE', 'TAIL', 'LOG_VARIANCES', 'Family', 'first_parameters', 'starts', 'penalty',
+           'Spectra']
 
 # %% ../../nbs/api/surrogate/spectra.ipynb #3f25ddb3
 from dataclasses import dataclass, replace
@@ -38,6 +39,15 @@ TAIL = 4.0  # the degrees of freedom of Student's t
 def first_parameters(inputs: int) -> Floats:
     "The centre of the prior."
     return np.zeros(COMMON + (3 + OFFSETS) * inputs)
+
+
+def starts(inputs: int) -> list[Floats]:
+    """Where tuning may begin: from noisy runs, from an exact linear function, and from an exact multilinear one.
+
+    Noise goes down as soon as it is not needed. It would not come up, once rough terms had taken its place.
+    """
+    commons = [0, 0, 0, 0, 0.8], [-3, 2.5, 0, -6, -3.5], [0, 2.5, 0, 0, -3.5]
+    return [np.r_[common, first_parameters(inputs)[COMMON:]] for common in commons]
 
 
 def penalty(parameters: Floats) -> tuple[float, Floats]:
@@ -106,6 +116,11 @@ class Spectra:
     def noise(self) -> float:
         "The variance of what no function holds, for a run of weight 1."
         return float(np.exp(np.clip(NOISE + NOISE_SPREAD * self.parameters[4], *LOG_VARIANCES)))
+
+    @property
+    def exact(self) -> bool:
+        "Whether the noise has been ruled out."
+        return bool(np.isneginf(self.parameters[COMMON - 1]))
 
     def without_noise(self) -> Spectra:
         "The same prior, for exact runs."
