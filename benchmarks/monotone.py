@@ -7,6 +7,7 @@ The constants of `anovalit.monotone` were chosen on the tables of `tuning`, and 
 """
 
 import time
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,7 @@ def rows(folder, tables):
     ratios = []
     for name, (rising, falling) in tables.items():
         X, y = read(folder, name)
+        y = (y == y.max()).astype(int) if y.nunique() == 2 else y
         X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
         signs = dict.fromkeys(rising.split(), 1) | dict.fromkeys(falling.split(), -1)
         seeds = range(3 if len(y) < SMALL else 1)
@@ -89,6 +91,7 @@ def rows(folder, tables):
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", ".*not seen in training")
     options = arguments(__doc__, TABLES)
     for section in options.sections if options.data else ():
         print_table(f"Monotone constraints: {section}", rows(options.data, TABLES[section]))
