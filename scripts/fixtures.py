@@ -18,7 +18,7 @@ FIXTURES = Path(__file__).resolve().parents[1] / "tests" / "fixtures"
 
 
 def examples() -> dict[str, tuple[Any, pd.DataFrame]]:
-    """Small fitted models that between them use every record of the format, each with rows to predict."""
+    """Small fitted models that between them use every part of the format, each with rows to predict."""
     rng, n = np.random.default_rng(0), 80
     dose, noise = rng.lognormal(0, 0.5, n), rng.normal(0, 0.2, n)
     table = pd.DataFrame(
@@ -42,7 +42,15 @@ def examples() -> dict[str, tuple[Any, pd.DataFrame]]:
         loss="squared_hinge", penalty="l1", basis="cheb", bandwidths=(4,), alpha=0.01, smoothness=0
     )
     grades = np.array(["low", "middle", "high"])[np.digitize(y, [1, 1.7])]
+    cube = pd.DataFrame(rng.random((150, 3)), columns=list("abc"))
+    counts = rng.poisson(np.exp(1 + 2 * cube["a"] * cube["b"] + cube["c"]))
+    rising = al.ANOVARegressor(loss="poisson", remainder=True, monotonic_cst={"c": 1})
+    times = pd.Series(pd.date_range("2024-01-01", periods=150, freq="5h"))
+    visits, subjects = cube[["a"]].assign(time=times.astype(str)), np.arange(150) % 15
+    level = cube["a"] + times.dt.hour.between(8, 17) + rng.normal(size=15)[subjects] + rng.normal(0, 0.2, 150)
     return {
+        "remainder": (rising.fit(cube, counts), cube.head(5)),
+        "related": (al.ANOVARegressor().fit(visits, level, groups=subjects), visits.head(5)),
         "automatic": (al.ANOVARegressor().fit(table, y), table.head(5)),
         "declared": (declared.fit(runs, response), runs.head(5)),
         "classes": (al.ANOVAClassifier().fit(table, grades), table.head(5)),

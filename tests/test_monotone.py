@@ -214,6 +214,18 @@ def test_constant_unused_tied_and_dated_columns():
     assert np.ptp(clone(model).fit(X, np.ones(200)).predict(X)) == 0
 
 
+@pytest.mark.parametrize("grouped", [False, True])
+def test_related_rows(grouped):
+    X, signal = table(rng := np.random.default_rng(4), 400)
+    X["time"], subjects = pd.date_range("2024-01-01", periods=400, freq="5h"), np.arange(400) % 40
+    y = signal + (1 + 2 * X["a"].fillna(0)) * X["time"].dt.hour.between(8, 17) + rng.normal(size=40)[subjects]
+    model = al.ANOVARegressor(monotonic_cst={"a": 1, "b": -1}, max_coefficients=150)
+    model.fit(X, y, groups=subjects if grouped else None)
+    assert least_step(model, X, rng) >= -1e-14
+    model.set_params(monotonic_cst={"time": -1}).fit(X, y, groups=subjects if grouped else None)
+    assert np.diff(model.predict(X.loc[[0] * 400].assign(time=X["time"].to_numpy()))).max() <= 1e-14
+
+
 def test_zeros_constrain_nothing():
     X = np.random.default_rng(0).random((100, 2))
     free, zeros = (al.ANOVARegressor(monotonic_cst=each).fit(X, hinge(X)) for each in (None, [0, 0]))

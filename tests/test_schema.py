@@ -26,7 +26,7 @@ TERMS = "inputs offsets multi_indices"
 COVARIANCES = "inputs twins cholesky coordinates variances kurtosis rows unspanned"
 NAMES = {  # once a format is released, its names are never changed or removed
     "": "estimator parameters inputs bases terms coefficients link outputs training "
-    "posterior noise validation dependence correlation remainder",
+    "posterior noise validation groups dependence correlation remainder",
     ".inputs": "name kind unit day_first levels pooled pooled_hashes bounds distribution marginal map",
     ".inputs.marginal": "points masses missing rows",
     ".inputs.map": "kind knots exact",
@@ -42,6 +42,7 @@ NAMES = {  # once a format is released, its names are never changed or removed
     ".noise.size": "inputs bases terms coefficients",
     ".noise.size.terms": TERMS,
     ".noise.bins": "centres quantiles rows",
+    ".groups": "columns count share",
     ".validation": "subject names values bins",
     ".dependence": "declared independent constant_target ranges score prediction occupancy",
     ".dependence.score": COVARIANCES,
@@ -70,18 +71,11 @@ def test_the_names_of_the_format():
     }
 
 
-def with_remainder(rng):
-    X = pd.DataFrame(rng.random((300, 3)), columns=list("abc"))
-    counts = rng.poisson(np.exp(1 + 2 * X["a"] * X["b"]))
-    model = al.ANOVARegressor(loss="poisson", remainder=True).fit(X, counts)
-    return model, X.head(5)
-
-
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     """By name: a model, some rows, and its file. Between them the models have every optional part."""
     folder, found = tmp_path_factory.mktemp("schema"), {}
-    for name, (model, X) in (examples() | {"remainder": with_remainder(np.random.default_rng(0))}).items():
+    for name, (model, X) in examples().items():
         model.save(folder / name)
         found[name] = model, X, folder / name
     return found

@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['MARGINAL', 'INPUT', 'TERMS', 'COORDINATE', 'KERNEL', 'REMAINDER', 'NOISE', 'COVARIANCES', 'DEPENDENCE', 'VALIDATION',
-           'PATH', 'MODEL', 'CURVE', 'SEVERAL']
+           'GROUPS', 'PATH', 'MODEL', 'CURVE', 'SEVERAL']
 
 # %% ../../nbs/api/storage/schema.ipynb #853ec02b
 from ..interpret.joint import Covariances
 from ..interpret.summary import Summary
 from ..learning.validation import Validation
+from ..related.groups import Groups
 from ..remainder.products import Coordinate, ProductKernel, Remainder
 from ..solvers.problem import Path
 from anovalit.storage.kinds import (
@@ -109,6 +110,7 @@ VALIDATION = Part(
     values=("values", FLOATS),
     bins=("bins", FLOATS),
 )
+GROUPS = Part(Groups, columns=("columns", Each(ANY)), count=("count", WHOLE), share=("share", NUMBER))
 PATH = Part(Path, alphas=("alphas", FLOATS), errors=("errors", FLOATS), norms=("norms", FLOATS))
 
 # %% ../../nbs/api/storage/schema.ipynb #9a51c8c0
@@ -137,6 +139,7 @@ MODEL = Part(
     posterior=Part(draws=("fit.uncertainty.draws", Maybe(FLOATS))),
     noise=("fit.uncertainty.noise", Maybe(NOISE)),
     validation=("fit.uncertainty.validation", Maybe(VALIDATION)),
+    groups=("fit.groups", Maybe(GROUPS)),
     dependence=("summary", DEPENDENCE),
     correlation=("correlation", Maybe(FLOATS)),
     remainder=("fit.remainder", Maybe(REMAINDER)),
