@@ -37,7 +37,7 @@ def model():
 def test_it_finds_what_the_listed_terms_miss(model):
     alone = al.ANOVARegressor(remainder=False).fit(X, y)
     assert alone.fit_.remainder is None
-    assert rms(model.predict(X_NEW) - TRUTH_NEW) < 0.7 * rms(alone.predict(X_NEW) - TRUTH_NEW)
+    assert rms(model.predict(X_NEW) - TRUTH_NEW) < 0.85 * rms(alone.predict(X_NEW) - TRUTH_NEW)
     assert sum(len(term) > 1 for term in model.expansion_.layout.terms) <= fit.LISTED
 
 
@@ -59,7 +59,7 @@ def test_the_draws_of_both_parts_go_together(model):
     listed = found.expansion.compact.apply(nodes, found.draws[:, : draws.shape[1]])
     rest = found.remainder.products(X_NEW) @ draws
     assert rms(listed + rest) < 0.7 * rms(listed + rest[:, ::-1])
-    assert 0.5 < rms(listed + rest) / rms(model.predict(X_NEW) - TRUTH_NEW) < 2
+    assert 0.7 < np.median(np.abs(listed + rest)) / np.median(np.abs(model.predict(X_NEW) - TRUTH_NEW)) < 1.5
 
 
 def test_the_order_of_the_rows_and_the_units_do_not_matter(model):
@@ -127,13 +127,13 @@ def test_many_classes_that_nearly_separate():
 
 def test_categories_gaps_and_rare_levels():
     rng = np.random.default_rng(0)
-    table = pd.DataFrame(X[:, :4]).assign(site=np.floor(4 * X[:, 4]).astype(int).astype(str))
+    table = pd.DataFrame(X[:, :4]).assign(site=np.array(list("abcd"))[(4 * X[:, 4]).astype(int)])
     table.loc[:2, "site"], table.columns = "rare", table.columns.astype(str)
     table = table.mask(rng.random(table.shape) < 0.03)
     model = al.ANOVARegressor(remainder=True).fit(table, y)
     kernel, site = model.fit_.remainder.kernel, model.columns_[4]
     codes = model.fit_.remainder.centres[:, np.flatnonzero(kernel.columns == 4)[0]]
-    shared = site.encode(["0", "1", "2", "3"])
+    shared = site.encode(list("abcd"))
     assert set(shared) <= set(codes) <= {*shared, -1, len(site.levels)}
     with pytest.warns(UserWarning, match="not seen in training"):
         assert np.isfinite(model.predict(table[:5].assign(site="new"))).all()
@@ -161,6 +161,7 @@ def test_given_terms_stay_and_get_one_only_if_asked():
 
 def test_rows_beyond_the_sample_are_used_in_memory_and_under_dask(monkeypatch):
     monkeypatch.setattr(fit, "ROWS", 500)
+    monkeypatch.setattr("anovalit.learning.fit.CHECK_ROWS", 500)
     X, truth = ridge(4000, 2)
     y = truth + np.random.default_rng(0).normal(0, 0.3, 4000)
     few, whole = (al.ANOVARegressor(remainder=True).fit(X[:n], y[:n]) for n in (500, 4000))

@@ -69,7 +69,9 @@ def completed(
         fit = replace(fit, expansion=replace(fit.expansion, coefficients=np.r_[c[0] + shift, c[1:]]))
     if assessment.numeric:
         prior = replace(search.prior, terms={term: search.prior.terms[term] for term in layout.terms[1:]})
-        assessment = replace(assessment, optimism=optimism(prior, min(search.weight, search.state.weight)))
+        mains = replace(prior, terms={term: own for term, own in prior.terms.items() if len(term) < 2})
+        each = [optimism(part, min(search.weight, search.state.weight)) for part in (prior, mains)]
+        assessment = replace(assessment, optimism=float(np.interp(joint.pilot_share, [0, 1], each)))
     checked = slice(len(assessment.counts))
     whole = scores[checked] + assessment.batch.offset, joint.leverage[checked]
     return replace(

@@ -108,13 +108,15 @@ def _optimism(state: State, layout: Layout) -> float:
     return choice_optimism(state, layout.terms, len(state.batch.F.plan.bases))
 
 
-def _choice(state: State, alone: Member, pilot: Member, joint: Member, listed: Layout) -> tuple[float, float]:
+def _choice(
+    state: State, alone: Member, pilot: Member, joint: Member, listed: Layout, rates: int
+) -> tuple[float, float]:
     "The best β, and the share of the expansion's error that it saves."
     (y, w), error = (state.batch.y, state.batch.w), state.likelihood.error
     after = np.array([w * error(y, share * pilot.unseen + (1 - share) * joint.unseen) for share in SHARES])
     each = after[len(SHARES) // 2] / (after[len(SHARES) // 2].sum() or 1)
     charges = (1 - SHARES) * _optimism(state, listed) + EVENNESS * (SHARES - 0.5) ** 2 * (each @ each)
-    errors = after.sum(axis=1) * (1 + charges)
+    errors = after.sum(axis=1) * (1 + charges + rates / state.weight)
     before = float(w @ error(y, alone.unseen)) * (1 + _optimism(state, state.batch.F.layout))
     before = min(before, (1 - LEAST_EXPLAINED) * state.likelihood.baseline(y, w))
     return float(SHARES[errors.argmin()]), float(1 - errors.min() / (before or 1))
@@ -150,6 +152,7 @@ class JointFit:
     draws: Floats  # deviations of the coefficients, along a last axis; the first go with the remainder's
     remainder: Remainder
     leverage: Floats  # of the first rows of the sample, per unit of weight
+    pilot_share: float = 0.0  # β
 
 
 def _on_all_rows(
@@ -216,7 +219,7 @@ def fit_remainder(
     tick()
     pilot, joint = _fits(state, linear, kept, mains, process, nystrom(values))
     full = Member.of(joint)
-    share, gain = _choice(state, alone, pilot, full, layout.subset(kept))
+    share, gain = _choice(state, alone, pilot, full, layout.subset(kept), len(process.kernel.coordinates))
     if gain < LEAST_GAIN and not forced:
         return None
 
@@ -228,4 +231,4 @@ def fit_remainder(
         joint, face = constrain(joint, layout.subset(kept))
         own = Member.of(replace(joint, covariance=face)).leverage / joint.batch.w
         leverage = share * pilot.leverage / state.batch.w + (1 - share) * own
-    return _split(joint, nystrom, joint.mode, leverage, seed)
+    return replace(_split(joint, nystrom, joint.mode, leverage, seed), pilot_share=share)

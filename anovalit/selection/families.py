@@ -62,7 +62,7 @@ EVEN = 0.02  # polynomials are safe on a learnt range if each fifth of it holds 
 
 
 def smooth_axis(column: Column, flexible: Axis) -> Axis:
-    "Polynomials where they are stable, and else the `flexible` axis."
+    "Polynomials where they are stable, and else smoother adapted functions on a nearly linear scale."
     marginal, declared = column.marginal, column.distribution
     if column.ordered and len(marginal.points) >= FEW_VALUES and not marginal.missing:
         continuous = declared is not None and not is_discrete(declared)
@@ -73,8 +73,8 @@ def smooth_axis(column: Column, flexible: Axis) -> Axis:
                 return Axis.linear(column, Legendre())
         if continuous:
             return Axis.named(column, Hermite())
-    factor = column.ordered and 2 < len(marginal.points) < FEW_VALUES and (marginal.count or 0) < 500
-    return flexible_axis(column, rank_share=0.25, decay=2.5) if factor else flexible
+    smoother = column.ordered and len(marginal.points) > 2
+    return flexible_axis(column, rank_share=0.25, decay=2.5) if smoother else flexible
 
 
 def families(columns: Sequence[Column], axes: Sequence[Axis | None]) -> list[tuple[Axis, ...]]:

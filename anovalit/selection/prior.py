@@ -28,6 +28,7 @@ class Prior:
     first_spread: Floats  # per variable, the first guess of the offsets' standard deviation
     spread: Floats
     offsets: Floats  # for each entry of `spectrum`
+    variable_rates: Floats  # added to the rate of an order; a last entry serves padded axes
     order_rates: dict[int, float] = field(default_factory=dict)
     terms: dict[Term, Floats] = field(default_factory=dict)  # the amplitude, then a rate per axis
 
@@ -35,7 +36,7 @@ class Prior:
     def of(cls, spectra: Sequence[Floats], flexible: Array, spread: Floats) -> Prior:
         "The prior that has no terms, and has learnt nothing."
         offsets = np.zeros(1 + sum(map(len, spectra)))
-        return cls(spectra, flexible, spread, spread, offsets)
+        return cls(spectra, flexible, spread, spread, offsets, np.zeros(len(spectra) + 1))
 
     @cached_property
     def starts(self) -> Ints:
@@ -50,7 +51,8 @@ class Prior:
     def expected_rates(self, term: Term) -> Floats:
         "The rates of a term of which nothing is known yet."
         rate = self.order_rates.get(len(term), self.order_rates.get(len(term) - 1, 1.0))
-        return np.where(self.flexible[list(term)], rate, 1.0)
+        rates = np.clip(rate + self.variable_rates[list(term)], *RATES)
+        return np.where(self.flexible[list(term)], rates, 1.0)
 
     def table(self, terms: Sequence[Term], width: int) -> Floats:
         "A row per term: its amplitude and `width` rates, padded with zeros."

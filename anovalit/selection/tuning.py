@@ -16,7 +16,7 @@ class Tuning:
     # The prior
     amplitude_spread: float = 1.0  # of an amplitude about the centre of its order
     amplitude_tail: float = 4.0  # the degrees of freedom of that Student's t
-    rate_spread: float = 0.3  # of a rate about the mean of its order
+    rate_spread: float = 0.3  # of a rate about what its order and variable suggest
     offset_spreads: tuple[float, float] = (
         0.4,
         1.0,

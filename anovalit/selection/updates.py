@@ -39,7 +39,7 @@ class _Update:
         self.table = prior.table(layout.terms[1:], self.places.shape[1])
         self.moved: Floats = np.zeros(len(self.places))  # the change in each log variance so far
         self.offsets, self.spread = prior.offsets.copy(), prior.spread
-        self.order_rates = dict(prior.order_rates)
+        self.order_rates, self.variable_rates = dict(prior.order_rates), prior.variable_rates
 
     def derivatives(self) -> tuple[Floats, Floats]:
         stiffness = 1 - self.tuning.relaxation * (1 - self.freedom)
@@ -60,9 +60,12 @@ class _Update:
             )
         t, axis = np.nonzero(self.free)
         known = information[t, 1 + axis] / (information[t, 1 + axis] + self.tuning.rate_spread**-2)
-        rates = 1 + _pooled(self.orders[t], self.table[t, 1 + axis] - 1, known, 0.5, len(amplitudes))
-        self.order_rates |= {order: rates[order] for order in set(self.orders[t].tolist())}
-        return np.column_stack([amplitudes[self.orders], rates[self.orders, None] * np.ones(self.free.shape)])
+        rates, j, orders = self.table[t, 1 + axis], self.variables[t, axis], self.orders[t]
+        by_order = 1 + _pooled(orders, rates - 1 - self.variable_rates[j], known, 0.5, len(amplitudes))
+        self.variable_rates = _pooled(j, rates - by_order[orders], known, 1, len(self.variable_rates))
+        self.order_rates |= {order: by_order[order] for order in set(orders.tolist())}
+        expected = by_order[self.orders, None] + self.variable_rates[self.variables]
+        return np.column_stack([amplitudes[self.orders], expected])
 
     def step_terms(self, weakness: float) -> None:
         (slope, curvature), firsts, tuning = self.derivatives(), self.layout.offsets[1:-1] - 1, self.tuning
@@ -111,7 +114,7 @@ def updated(
     for _ in range(3):  # more steps would only solve the approximation more exactly
         update.step_terms(weakness)
         update.step_offsets()
-    learnt = {name: getattr(update, name) for name in ("offsets", "spread", "order_rates")}
+    learnt = {name: getattr(update, name) for name in ("offsets", "spread", "order_rates", "variable_rates")}
     return replace(
         prior, terms={u: row[: 1 + len(u)] for u, row in zip(layout.terms[1:], update.table)}, **learnt
     )
