@@ -1034,6 +1034,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                           'anovalit.interpret.grids._end': ('api/interpret/grids.html#_end', 'anovalit/interpret/grids.py'),
                                           'anovalit.interpret.grids._is_whole': ( 'api/interpret/grids.html#_is_whole',
                                                                                   'anovalit/interpret/grids.py'),
+                                          'anovalit.interpret.grids._sorted': ( 'api/interpret/grids.html#_sorted',
+                                                                                'anovalit/interpret/grids.py'),
                                           'anovalit.interpret.grids._spread': ( 'api/interpret/grids.html#_spread',
                                                                                 'anovalit/interpret/grids.py'),
                                           'anovalit.interpret.grids.extent': ( 'api/interpret/grids.html#extent',

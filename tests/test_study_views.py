@@ -64,6 +64,13 @@ def test_groups_are_named_in_the_opening_and_have_a_picture(tmp_path):
     assert f"<td>{model.groups_.share:.0%}</td>" in rest.partition("How much do the groups differ?")[2]
 
 
+def test_a_report_on_very_many_levels_stays_small_and_has_the_strongest(tmp_path):
+    rng, store = np.random.default_rng(0), np.arange(4000).repeat(6)
+    y = np.r_[rng.normal(size=3999), 12][store] + rng.normal(0, 0.3, len(store))
+    html = written(al.ANOVARegressor().fit(pd.DataFrame({"store": [f"s{k}" for k in store]}), y), tmp_path)
+    assert '<td>s3999</td><td class="bar">' in html and "the strongest 3,000" in html and len(html) < 400_000
+
+
 @pytest.fixture(scope="module")
 def two():
     X = pd.DataFrame(np.random.default_rng(0).random((60, 3)), columns=["load", "wear", "heat"])

@@ -10,6 +10,7 @@ __all__ = ['TAIL', 'STRAY_ROWS', 'LONG_TAIL', 'ATOM', 'WEEKDAYS', 'MONTHS', 'FEW
 import re
 from dataclasses import dataclass
 from math import ceil
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -87,10 +88,17 @@ class Warp:
 # %% ../../nbs/api/interpret/grids.ipynb #8c3cb720
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
 MONTHS = "january february march april may june july august september october november december"
+_orders: WeakKeyDictionary[Column, Ints] = WeakKeyDictionary()  # 100,000 levels take half a second to sort
 
 
 def natural_order(column: Column) -> Ints:
     "The positions of a category's levels, in the order that a reader expects. A pool stays last."
+    if column not in _orders:
+        _orders[column] = _sorted(column)
+    return _orders[column]
+
+
+def _sorted(column: Column) -> Ints:
     levels = column.levels[: len(column.levels) - column.pooled]
     texts, order = [str(level).lower().rstrip(".") for level in levels], list(range(len(levels)))
     if all(isinstance(level, str) for level in levels):
@@ -121,7 +129,7 @@ def _spread(points: Floats, masses: Floats, edges: Floats) -> Floats:
     half = np.diff(points) / 2
     ends = np.c_[points - np.minimum(np.r_[0, half], most), points + np.minimum(np.r_[half, 0], most)]
     reached = np.r_[0, np.cumsum(masses).repeat(2)[:-1]]
-    return np.diff(np.r_[0, np.interp(edges[1:-1], ends.ravel(), reached), reached[-1]]).clip(0)
+    return np.asarray(np.diff(np.r_[0, np.interp(edges[1:-1], ends.ravel(), reached), reached[-1]]).clip(0))
 
 
 @dataclass(frozen=True, eq=False)
@@ -189,7 +197,7 @@ class Grid:
             weights = np.minimum(marginal.masses, ATOM)
             bulk = np.quantile(marginal.points, [ENDS, 1 - ENDS], weights=weights, method="inverted_cdf")
             low, high = np.clip(bulk, low, high)
-        return np.unique([self.rounded(value) for value in self.warp.steps(low, high, count)])
+        return np.asarray(np.unique([self.rounded(value) for value in self.warp.steps(low, high, count)]))
 
     @property
     def missing(self) -> bool:

@@ -141,14 +141,14 @@ class Predictions:
         shares, n, sides = w / w.sum(), effective_rows(w, counts), np.array([0, -Z, Z])
         predicted, errors = shares @ unseen, np.sqrt(self.optimism) * (y - unseen)
         if self.y.ndim > 1:
-            p = min(shares @ y, 1)
+            p = min(float(shares @ y), 1.0)
             ends = (n * p + Z**2 / 2 + sides[1:] * np.sqrt(n * p * (1 - p) + Z**2 / 4)) / (n + Z**2)
-            return np.r_[predicted, p, ends, np.full(len(SPREAD), np.nan)]
+            return np.asarray(np.r_[predicted, p, ends, np.full(len(SPREAD), np.nan)])
         if (q := self.quantile) is not None:
             observed = predicted + _quantiles(y - unseen, q + sides * np.sqrt(q * (1 - q) / n), w)
         else:
             observed = shares @ y + sides * np.sqrt(shares**2 / counts @ (errors - shares @ errors) ** 2)
-        return np.r_[predicted, observed, _quantiles(errors, np.array(SPREAD), w)]
+        return np.asarray(np.r_[predicted, observed, _quantiles(errors, np.array(SPREAD), w)])
 
     def bins(self) -> Iterator[Floats]:
         "The `FIELDS` of each bin of each output."

@@ -41,7 +41,7 @@ from anovalit.plot.style import (
 
 # %% ../../nbs/api/plot/rows.ipynb #23fbbbc6
 def _texts(levels: Floats, steps: Floats, factors: bool) -> list[str]:
-    digits = decimals_for(np.ptp(levels) or np.abs(levels).max(initial=1), 3)
+    digits = decimals_for(float(np.ptp(levels) or np.abs(levels).max(initial=1)), 3)
     form = f",.{max(digits, 0)}f" if -7 < digits < 7 else ".4g"
     if factors:
         return [number(levels[0]), *(f"×{number(step, 3)}" for step in np.exp(steps)), number(levels[-1])]

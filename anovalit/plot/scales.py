@@ -127,9 +127,9 @@ class Scale:
             axis.set_ticks(self.places, [escape(label) for label in labels])
             upright = max(map(columns_of, labels), default=0) * (len(labels) + missing) > LINE_LENGTH
         elif self.part.startswith("hour"):
-            ticks = np.arange(0, 24, 6) if self.part == "hour" else np.arange(0, 168, 24)
+            hours = range(0, 24, 6) if self.part == "hour" else range(0, 168, 24)
             axis.set_ticks(
-                ticks, [f"{tick}:00" for tick in ticks] if self.part == "hour" else NAMES["weekday"]
+                hours, [f"{hour}:00" for hour in hours] if self.part == "hour" else NAMES["weekday"]
             )
         elif column.kind == "datetime":
             locator = dates.AutoDateLocator(minticks=2, maxticks=5)

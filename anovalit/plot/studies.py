@@ -73,7 +73,7 @@ def output(
     values, marks, limit = model.values, model.quantile(MARKED), sign * threshold
     if np.ptp(ends := np.quantile(values, [CUT, 1 - CUT])) <= 1e-12 * np.abs(ends).max():
         return notice(ax, f"The output is {number(ends[0])}, all but always.")
-    edges, panel = np.linspace(*ends, BARS + 1), canvas(ax)
+    edges, panel = np.linspace(ends[0], ends[1], BARS + 1), canvas(ax)
     heights = np.histogram(values, edges)[0] / len(values) / np.diff(edges)
     panel.stairs(heights, edges, fill=True, color=BLUE, alpha=0.5)
     rows = -heights.max() * np.array([0.06, 0.14, 0.22])
@@ -85,8 +85,9 @@ def output(
     if sign:
         if np.isfinite(limit):
             panel.axvline(limit, color=ORANGE)
-            panel.axvspan(limit, limits := panel.get_xlim()[sign > 0], color=ORANGE, alpha=0.2, linewidth=0)
-            panel.set_xlim(**{"right" if sign > 0 else "left": limits})
+            view = panel.get_xlim()
+            panel.axvspan(limit, view[sign > 0], color=ORANGE, alpha=0.2, linewidth=0)
+            panel.set_xlim(view)
         chance = model.probability(above, below)
         text = f"probability {'above' if sign > 0 else 'below'} {number(limit)}: {chance:.3g}"
     panel.spines["left"].set_visible(False)

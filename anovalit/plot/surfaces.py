@@ -131,7 +131,7 @@ def draw_colours(axes: Sequence[Axes], surfaces: Surfaces, first: int = 0) -> No
         output.heading(36) + "\n(grey: no data)" * bool(surfaces.values.mask.any()), fontsize="small"
     )
     bar.ax.tick_params(labelsize="small")
-    output.dress(bar.ax.yaxis, *ends)
+    output.dress(bar.ax.yaxis, ends[0], ends[1])
 
 
 def _draw_lines(axes: Sequence[Axes], whole: Surfaces) -> None:

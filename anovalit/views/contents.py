@@ -153,7 +153,7 @@ class Contents:
         if output.scale == "probability":
             how = f"{subject} along one input, averaged over the other inputs"
         elif output.factors:
-            how = f"the factor by which one input multiplies {subject}: ×1 is no change, and ×2 is twice as much"
+            how = f"the factor by which one input multiplies {subject} (×1 is no change)"
         else:
             how = f"how far one input moves {subject} above or below its usual level"
         text = f"Each panel shows {how}. Grey bars show where the rows lie, and each panel has its own scale."

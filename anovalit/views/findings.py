@@ -15,7 +15,7 @@ import pandas as pd
 from sklearn.base import is_classifier
 
 from ..interpret.grids import Grid
-from ..numerics.arrays import Floats
+from ..numerics.arrays import Array, Floats
 from ..plot.dates import on_clock, parts_of
 from ..plot.models import ROUNDING, Model
 from ..plot.outputs import Output
@@ -91,7 +91,7 @@ class Curve:
         return float(np.cov(self.effects, aweights=self.grid.shares, ddof=0))
 
     @property
-    def bulk(self) -> Floats:
+    def bulk(self) -> Array:
         "A mask of the points that a sentence is about."
         if not self.grid.continuous or self.hourly:
             return np.ones(len(self.table), bool)

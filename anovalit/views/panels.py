@@ -42,12 +42,11 @@ def picture(draw: Callable[..., object], up: str = "", across: str = "", height:
     def bare() -> Figure:
         figure = drawn(draw)
         figure.set_size_inches(SIZE[0], height)
-        figure.legends.clear()
         for ax in figure.axes:
             ax.set(xlabel="", ylabel="")
             ax.set_title("", loc="right")
-            if ax.get_legend():
-                ax.get_legend().remove()
+            if legend := ax.get_legend():
+                legend.remove()
         figure.axes[0].set_xlabel(across, fontsize="small")
         figure.axes[0].set_ylabel(up, fontsize="small")
         return figure
@@ -160,7 +159,7 @@ def _samples(scale: Scale, sizes: Floats, count: int) -> Floats:
     "The values of an input that a table shows. `sizes` has one for each of the scale's cells."
     grid = scale.grid
     if grid.column.ordered and len(grid.values):
-        return np.r_[grid.landmarks(count - grid.missing), [np.nan] * grid.missing]
+        return np.asarray(np.r_[grid.landmarks(count - grid.missing), [np.nan] * grid.missing])
     return grid.points[np.sort(scale.cells[np.argsort(-sizes, kind="stable")[:count]])]
 
 
@@ -169,8 +168,8 @@ def _coloured(surfaces: Surfaces, k: int) -> tuple[Table, str]:
     sizes = np.abs(surfaces.values - output.centre).filled(0).max(axis=0)
     sides = list(zip(surfaces.inputs, (surfaces.across, surfaces.up), (sizes.max(axis=0), sizes.max(axis=1))))
     sides.sort(key=lambda side: (not side[1].grid.continuous, len(side[1].known)))
-    (j, *across), (i, *down) = sides
-    points = {i: _samples(*down, MOST_LEVELS // 2), j: _samples(*across, COLUMNS)}
+    (j, across, widths), (i, down, heights) = sides
+    points = {i: _samples(down, heights, MOST_LEVELS // 2), j: _samples(across, widths, COLUMNS)}
     (values,) = masked_effect(output, {h: np.array([v]) for h, v in surfaces.held[k].items()} | points)
 
     text = output.formatter(surfaces.values, 2)
@@ -180,7 +179,7 @@ def _coloured(surfaces: Surfaces, k: int) -> tuple[Table, str]:
         return Shade("" if value is np.ma.masked else text(value), to_hex(colour), sum(colour[:3]) < 1.2)
 
     names = {h: [describe(output.model.columns_[h], value) for value in own] for h, own in points.items()}
-    rows = [(name, *map(cell, row)) for name, row in zip(names[i], values)]
+    rows: list[list[str | Shade]] = [[name, *map(cell, row)] for name, row in zip(names[i], values)]
     cut = any(len(own) < len(output.model.columns_[h].levels) for h, own in points.items())
     table = Table([input_of(output.model, i), *names[j]], rows, across=input_of(output.model, j))
     return table, " The table has the levels that matter most." * cut

@@ -57,7 +57,8 @@ def _of_outputs(model: ANOVARegressor, indices: Sensitivity, level: float) -> It
         yield Section("", [f"{text} {indices.meaning}"])
         return
     leaders = listed(f"{isolated(title(name))} ({percent(share)})" for name, share in ranked.iloc[:3].items())
-    text += f" It explains {percent(1 - indices.unexplained)} of their variation. The largest shares go to {leaders}."
+    text += f" It explains {percent(1 - indices.unexplained)} of their variation."
+    text += f" The largest shares go to {leaders}."
     yield Section("", [text])
     shares, variances = shares_by_output(model, SHOWN_INPUTS)
     words = (
