@@ -197,6 +197,8 @@ def test_a_timestamp_gives_its_rhythms(zone, tmp_path):
     hour, weekday = (model.cycles()[name].effect for name in ("hour", "weekday"))
     assert np.allclose(hour, 8 * hour.index.isin(range(9, 17)) - 8 / 3, atol=0.3)
     assert np.allclose(weekday, 3 * (weekday.index < 5) - 15 / 7, atol=0.15)
+    trend = model.cycles()["trend"]
+    assert np.mean((trend.low < 0) & (trend.high > 0)) > 0.9
     assert slope(model, "heat") == pytest.approx(-0.5, abs=0.02)
     assert model.time_ == "time" and list(model.sensitivity().variables.index) == ["time", "heat"]
     assert model.intercept_ == pytest.approx(y[:4800].mean(), abs=0.05)
@@ -222,6 +224,12 @@ def test_a_date_that_does_not_matter_changes_nothing():
     X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=500), "x": rng.random(500)})
     model = al.ANOVARegressor().fit(X, X.x + rng.normal(0, 0.1, 500))
     assert (model.time_, model.cycles(), model.validation_.name) == (None, {}, "new rows")
+
+
+def test_a_forced_remainder_warns_that_it_ignores_time():
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=100)})
+    with pytest.warns(UserWarning, match="depend on the date 'day'"):
+        al.ANOVARegressor(remainder=True).fit(X, np.random.default_rng(0).normal(size=100).cumsum())
 
 
 def test_groups_and_a_date_together():

@@ -72,7 +72,7 @@ class Tally:
         weights = np.bincount(codes + 1, w[w > 0], len(levels) + 1)[1:]
         labels = isinstance(values.dtype, pd.CategoricalDtype) or {*map(type, levels)} == {bool}
         stored = frozenset({"category" if labels else "text", stored_unit(values)})
-        return cls(stored, dict(zip(levels, weights.tolist())), weights.sum())
+        return cls(stored, dict(zip(levels, weights.astype(float).tolist())), weights.sum())
 
     def __add__(self, other: Tally) -> Tally:
         weights: Counter[Level] = Counter(self.weights)

@@ -66,7 +66,8 @@ def cycles(
         index, places, shares = _places(view, basis, grid)
         values = basis.products(places, functions[own]) @ columns[own]
         values -= shares @ values / shares.sum()
-        effect, half = values[:, 0], np.nan
+        effect = values[:, 0]
+        half: Floats = np.full(len(effect), np.nan)
         if level is not None and values.shape[1] > 1:
             half = half_width(np.sqrt(np.mean((values[:, 1:] - values[:, :1]) ** 2, axis=1)), level)
         figures = {

@@ -27,7 +27,7 @@ from .settings import Settings
 from .smoothness import sobolev_weights
 from .weights import counts_of
 from ..likelihoods.base import Likelihood, per_row
-from ..numerics.arrays import Floats
+from ..numerics.arrays import Floats, Ints
 from ..related.calendar import UNLIKELY, chance_of_timeless, drift_basis
 from ..related.groups import LEAST_SHARE, Groups, find_groups
 from ..related.search import converged, held_out, related_search, serial_draws, state_of
@@ -54,7 +54,7 @@ def _date(training: Training, axes: Axes, settings: Settings, likelihood: Likeli
         return None
     others = [muted(c) if j in dates else axes[j] or flexible_axis(c) for j, c in enumerate(columns)]
     state = (
-        Search.start(others, rows, rows.w.sum(), settings, likelihood)
+        Search.start(others, rows, float(rows.w.sum()), settings, likelihood)
         .advanced(settings.tuning.budgets[0])
         .state
     )
@@ -123,25 +123,24 @@ def _draws(fit: Fit, search: Search, structure: Structure, seed: int) -> Floats 
 
 def _stored(fit: Fit, draws: Floats | None, search: Search, structure: Structure) -> Fit:
     "With the levels that belong to inputs."
-    state, unit, layout, rows = (
-        state_of(search),
-        search.likelihood.unit,
-        fit.expansion.layout,
-        structure.training.sample,
-    )
-    system, terms = (
-        state.likelihood.system,
+    state, layout, rows = state_of(search), fit.expansion.layout, structure.training.sample
+    terms, system = (
         Terms(fit.axes, layout, fit.expansion.coefficients, draws, layout.owners),
+        state.likelihood.system,
     )
-    blocks = list(zip(system.blocks, system.parts))[bool(structure.groups) :]
-    for j, (block, part) in zip(structure.categories, blocks):
-        terms = terms.with_levels(
-            j, unit * state.levels[part], unit * np.sqrt(state.dispersion * block.variances)
+    tables = [
+        search.likelihood.unit * np.c_[state.levels[part], np.sqrt(state.dispersion * block.variances)]
+        for block, part in zip(system.blocks, system.parts)
+    ]
+    for j, table in zip(structure.categories, tables[bool(structure.groups) :]):
+        terms = terms.with_levels(j, table)
+    if (date := structure.date) is not None:
+        seconds, zone = rows.values[:, date], structure.training.zones.get(date, "")
+        drift, first = (
+            drift_basis(seconds, system.levels[-1], tables[-1]),
+            len(fit.axes) - len(structure.cycles),
         )
-    if (j := structure.date) is not None:
-        (block, part), seconds, zone = blocks[-1], rows.values[:, j], structure.training.zones.get(j, "")
-        drift = drift_basis(seconds, block.levels, unit * state.levels[part].reshape(block.levels.count, -1))
-        terms = terms.with_calendar(j, len(fit.axes) - len(structure.cycles), drift, seconds, rows.w, zone)
+        terms = terms.with_calendar(date, first, drift, seconds, rows.w, zone)
     origins = np.maximum.reduceat(terms.origins, terms.layout.offsets[:-1])
     smoothness = np.pad(fit.smoothness, (0, 1))[origins, : terms.layout.variables.shape[1]]
     bases, names = zip(*((axis.basis, axis.column.name) for axis in terms.axes))
@@ -178,7 +177,7 @@ def _averaged(fit: Fit, scale: float, likelihood: Likelihood, training: Training
 def _assessed(
     fit: Fit,
     training: Training,
-    judged: Floats,
+    judged: Ints,
     scores: Floats,
     likelihood: Likelihood,
     factor: float,
@@ -186,14 +185,10 @@ def _assessed(
 ) -> Fit:
     rows, numeric = training.sample[judged], training.classes is None
     values, unseen = rows.values.copy(), scores + per_row(rows.offset, scores)
-    for j, column in enumerate(
-        training.columns
-    ):  # the noise must not learn the errors of single groups or days
-        if (
-            j == structure.date
-            or structure.groups
-            and _is_fixed(values[:, j], structure.groups.codes[judged])
-        ):
+    groups = structure.groups.codes[judged] if structure.groups else None
+    for j, column in enumerate(training.columns):
+        # The noise must not learn the errors of single groups or days.
+        if j == structure.date or (groups is not None and _is_fixed(values[:, j], groups)):
             values[:, j] = column.marginal.points[0] if len(column.marginal.points) else np.nan
     plan = Plan(fit.expansion.bases, fit.expansion.layout)
     batch = replace(batch_of(fit.axes, plan, rows), F=plan.at(axes_nodes(fit.axes, values)))
@@ -205,7 +200,7 @@ def _assessed(
     return replace(fit, uncertainty=replace(found, draws=fit.draws, validation=validation))
 
 
-def _is_fixed(values: Floats, groups: Floats) -> bool:
+def _is_fixed(values: Floats, groups: Ints) -> bool:
     return len(np.unique(groups + 1j * np.nan_to_num(values))) == len(np.unique(groups))
 
 
@@ -223,10 +218,8 @@ def _finished(fit_of: FitOf, search: Search, structure: Structure, settings: Set
         scores += own - standard.original((state.batch.F @ state.mode)[judged])
 
     seed = check_random_state(settings.random_state or 0).randint(2**31)
-    fit, width = (
-        _stored(fit, _draws(fit, search, structure, seed), search, structure),
-        len(fit.axes) - len(structure.cycles),
-    )
+    fit = _stored(fit, _draws(fit, search, structure, seed), search, structure)
+    width = len(fit.axes)
     training = replace(structure.training, columns=structure.training.columns[:width])
     training = with_rows(training, replace(sample, values=sample.values[:, :width]))
     scale = (1 + 0.346 * state.variances[1] * bool(structure.groups and not standard.dispersed)) ** -0.5
@@ -254,7 +247,13 @@ def with_relations(
                 f"Only loss='logistic' fits each level of {training.columns[j].name!r}; rare ones are pooled."
             )
         return fit_of(training, axes, settings, None)
-    date = _date(training, axes, settings, likelihood) if learnt and not settings.remainder else None
+    date = _date(training, axes, settings, likelihood) if learnt else None
+    if date is not None and settings.remainder:
+        name, date = training.columns[date].name, None
+        warn_caller(
+            f"The rows depend on the date {name!r}, but with remainder=True they are fitted as independent "
+            "and it gets no cycles. Leave remainder at 'auto' for errors that hold for later rows."
+        )
     shared = find_groups(training.columns, sample) if learnt and not training.has_groups else []
     for columns in (shared, []) if shared else ([],):
         if not (training.has_groups or columns or large or date is not None):
@@ -265,6 +264,6 @@ def with_relations(
         )
         if (share := state_of(search).share()) >= LEAST_SHARE or not columns:
             names = tuple(training.columns[j].name for j in columns)
-            groups = structure.groups and Groups(names, structure.groups.count, share)
+            groups = Groups(names, structure.groups.count, share) if structure.groups else None
             return replace(_finished(fit_of, search, structure, settings), groups=groups)
     return fit_of(training, axes, settings, None)

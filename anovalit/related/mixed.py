@@ -151,7 +151,7 @@ class MixedState(State):
     @property
     def variances(self) -> Floats:
         "The dispersion, and then the variance of the levels of each block."
-        return self.dispersion * np.array([1, *(levels.ratio for levels in self.likelihood.system.levels)])
+        return np.multiply(self.dispersion, [1, *(levels.ratio for levels in self.likelihood.system.levels)])
 
     @cached_property
     def _retained(self) -> float:
@@ -172,7 +172,9 @@ class MixedState(State):
         w = self.batch.w
         information = float(w @ self.information / self.weight)
         squares = w @ row_sums(self.residuals**2) + information * self.likelihood.penalty(self.scores)
-        return float(np.clip(self.likelihood.dispersion(squares, information, self.spare), *DISPERSIONS))
+        return float(
+            np.clip(self.likelihood.dispersion(float(squares), information, self.spare), *DISPERSIONS)
+        )
 
     def retained(self, F: GroupedTransform) -> Floats:
         system = self.likelihood.system
@@ -217,8 +219,9 @@ class MixedState(State):
         state = self.with_levels(batch, precision, self._next_levels())
         if state.next_dispersion > UPSET * state.dispersion:
             return state
-        state = state.under(precision)
-        return state.with_levels(batch, precision, state._next_levels())
+        later = state.under(precision)
+        assert isinstance(later, MixedState)
+        return later.with_levels(batch, precision, later._next_levels())
 
     def without(self, held: Array) -> tuple[Floats, Floats]:
         "The mode, and the sum of each row's levels, if the rows of the mask `held` had not been seen."
@@ -227,7 +230,7 @@ class MixedState(State):
         for _ in range(1 if mixed.plain.quadratic else 2):
             mixed = Mixed.about(mixed.plain, mixed.system.levels, batch, batch.scores(mode), u)
             fold = replace(self, likelihood=mixed, mode=mode)
-            mode = fold.mode_for(InMemory([batch]), batch.w.sum(), FOLD_TOLERANCE, 100).x
+            mode = fold.mode_for(InMemory([batch]), float(batch.w.sum()), FOLD_TOLERANCE, 100).x
             u = mixed.levels(batch.scores(mode))
         return mode, mixed.system.at_rows(u)
 

@@ -26,12 +26,6 @@ def _first(basis: Tabulated, count: int) -> Tabulated:
     return replace(basis, values=basis.values[:, :count].copy(), spectrum=basis.spectrum[:count].copy())
 
 
-def _normalised(values: Floats, masses: Floats) -> tuple[Floats, Floats]:
-    "Functions with the norm 1, in single precision, and the norms that they had."
-    sizes = np.sqrt(masses @ values**2)
-    return (values / np.where(sizes, sizes, 1)).astype(np.float32).astype(float), sizes
-
-
 def even_draws(count: int, draws: int, seed: int) -> Floats:
     "Standard normal draws for so many variables. If they can, they have exactly the right second moments."
     white = np.random.default_rng(seed).normal(size=(count, draws))
@@ -69,36 +63,38 @@ class Terms:
             )
         )
 
-    def _apart(self, sizes: Floats) -> Floats:
-        "Coefficients that give each output its own function, of these sizes. Any further functions get 0."
-        table = sizes[:, None] * np.eye(len(sizes), self.coefficients[0].size)
-        return table.reshape(-1, *self.coefficients.shape[1:])
-
-    def with_levels(self, j: int, u: Floats, deviations: Floats) -> Terms:
-        "With the levels `u` of category `j` and their standard `deviations`. The missing value comes last."
-        axis, used = self.axes[j], int(self.layout.bandwidths(len(self.axes))[j])
-        assert isinstance(basis := axis.basis, Categorical)
-        new = np.c_[u, deviations[:, None] * np.random.default_rng(j).choice([-1.0, 1.0], (len(u), SIGNS))]
-        new, sizes = _normalised((new - basis.masses @ new) * (basis.masses > 0)[:, None], basis.masses)
-        values, c, draws = np.c_[basis.values[:, : used - 1], new], self.coefficients.copy(), None
-        c[0] += basis.masses @ u
+    def _with_table(self, j: int, first: int, table: Floats, masses: Floats) -> tuple[Terms, Floats]:
+        "With new functions of input `j`, and their values. `table` has a column per output, and then s."
+        signs = np.random.default_rng(j).choice([-1.0, 1.0], (len(table), SIGNS))
+        values = np.c_[table[:, :-1], table[:, -1:] * signs]
+        sizes, shape, draws = np.sqrt(masses @ values**2), self.coefficients.shape[1:], None
         if self.draws is not None:
             draws = np.zeros((len(sizes), *self.draws.shape[1:]))
             white = even_draws(draws[-SIGNS:, ..., 0].size, draws.shape[-1], j).reshape(draws[-SIGNS:].shape)
             draws[-SIGNS:] = per_row(sizes[-SIGNS:], white) * white / SIGNS**0.5
+        c = (sizes[:, None] * np.eye(len(sizes), len(sizes) - SIGNS)).reshape(-1, *shape)
+        normalised = (values / np.where(sizes, sizes, 1)).astype(np.float32).astype(float)
+        return self._with_main(j, first, c, draws), normalised
+
+    def with_levels(self, j: int, table: Floats) -> Terms:
+        "With the levels of category `j`, the missing value's last: a column per output, and then s."
+        axis, used = self.axes[j], int(self.layout.bandwidths(len(self.axes))[j])
+        assert isinstance(basis := axis.basis, Categorical)
+        means, c = basis.masses @ table[:, :-1], self.coefficients.copy()
+        c[0] += means.reshape(c.shape[1:])
+        centred = (table - np.r_[means, 0]) * (basis.masses > 0)[:, None]
+        terms, values = replace(self, coefficients=c)._with_table(j, used, centred, basis.masses)
+        values = np.c_[basis.values[:, : used - 1], values]
         axis = replace(axis, basis=replace(basis, values=values, spectrum=np.ones(values.shape[1])))
-        axes = (*self.axes[:j], axis, *self.axes[j + 1 :])
-        return replace(self, axes=axes, coefficients=c)._with_main(j, used, self._apart(sizes), draws)
+        return replace(terms, axes=(*self.axes[:j], axis, *self.axes[j + 1 :]))
 
     def with_calendar(
         self, j: int, first: int, drift: Tabulated, seconds: Floats, w: Floats, zone: str
     ) -> Terms:
-        "With the date `j`, its `drift`, and its cycles (the inputs from the `first` on) as one input."
-        values, sizes = _normalised(drift.values, drift.masses)
-        drift, units = replace(drift, values=values), self._apart(sizes)
+        "With the date `j`, its `drift` and s, and its cycles (the inputs from the `first` on) as one input."
         inputs = [j, len(self.axes), *range(first, len(self.axes))]
-        still = None if self.draws is None else np.zeros((len(units), *self.draws.shape[1:]))
-        terms = self._with_main(inputs[1], 1, units, still)
+        terms, values = self._with_table(inputs[1], 1, drift.values, drift.masses)
+        drift = replace(drift, values=values, spectrum=np.ones(values.shape[1]))
         layout, places, table = folded(terms.layout, inputs)
         names = "trend", "drift", *(str(axis.column.name) for axis in self.axes[first:])
         bases = self.axes[j].basis, drift, *(axis.basis for axis in self.axes[first:])
