@@ -81,7 +81,7 @@ class ANOVAEstimator(BaseEstimator):
             for column, basis, source in zip(training.columns, bases, given)
         ]
         fit = _fit_with_alpha_as_given(training, monotone_axes(training, axes, settings.monotone), settings)
-        summary = Deferred(summariser(fit, training.sample, None not in given, self.n_jobs))
+        summary = Deferred(summariser(fit, training.sample, None not in given, self.n_jobs, training))
         name = y.name if isinstance(getattr(y, "name", None), str) and not hasattr(y, "chunks") else None
         # One step, so that an error or Ctrl-C before it leaves the earlier fit whole.
         others = {"correlation_": declared.dependence()} | (
