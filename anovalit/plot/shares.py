@@ -90,4 +90,5 @@ def _footing(indices: Sensitivity, of_terms: bool) -> str:
     missed = f"{indices.unexplained:.1%}" if indices.unexplained >= 0.001 else "under 0.1%"
     dependent = "as if the inputs were independent" if of_terms else "dependent inputs, as in the data"
     scale = f"{indices.scale} scale; " * (indices.scale != "target")
-    return f"{scale}{'independent inputs' if indices.independent else dependent}; {missed} unexplained"
+    skill = f"{missed} unexplained" if indices.auc is None else f"AUC {indices.auc:.2f}"
+    return f"{scale}{'independent inputs' if indices.independent else dependent}; {skill}"
