@@ -174,8 +174,12 @@ def contest(
     w: Floats,
     links: Sequence[Link],
     hope: float = np.inf,
+    patient: bool = False,
 ) -> Candidate | None:
-    "The best candidate for (runs, outputs) `y`, or `None` if the first runs leave an error above `hope`."
+    """The best candidate for (runs, outputs) `y`, or `None` if the first runs leave an error above `hope`.
+
+    A `patient` contest goes on even then, unless those runs show noise.
+    """
     runs, found = min(len(y), PILOT), list[Candidate]()
     for family in POLYNOMIALS, COSINES:
         options, started = _options(columns, values, family), list[Candidate]()
@@ -183,10 +187,12 @@ def contest(
             if (first := Candidate.start(link, family, options, y, w, runs)).exact:
                 return _finished([first])
             started.append(first.tuned(runs, STEPS))
-        if not found and min(each.error for each in started) > BEHIND[1] * hope:
+        if not (found or patient) and min(each.error for each in started) > BEHIND[1] * hope:
             return None
         found += [each.rescaled().tuned(runs, STEPS) for each in _ahead(started, BEHIND[0])]
         links = [*dict.fromkeys(each.link for each in _ahead(found, BEHIND[1]))]
         if (least := min(each.error for each in found)) < SMOOTH:
             break
-    return _finished(_ahead(found, BEHIND[1])[:2]) if least < hope else None
+    finalists = _ahead(found, BEHIND[1])[:2]
+    promising = least < hope or (patient and finalists[0].denoised().spectra.exact)
+    return _finished(finalists) if promising else None

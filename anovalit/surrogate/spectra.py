@@ -42,7 +42,7 @@ def first_parameters(inputs: int) -> Floats:
 
 
 def starts(inputs: int) -> list[Floats]:
-    """Where tuning may begin: from noisy runs, from an exact linear function, and from an exact multilinear one.
+    """Where tuning may begin: from noisy runs, from an exact linear function, and from a multilinear one.
 
     Noise goes down as soon as it is not needed. It would not come up, once rough terms had taken its place.
     """
