@@ -36,7 +36,7 @@ def public(package, name):
 
 
 def held_by_bands(model, truths):
-    """The share of the rows at which a band holds the true effect. An effect that is left out has the band 0."""
+    """The share of the rows at which a band holds the true effect. An absent effect has the band 0."""
     shares = []
     for name, truth in truths.items():
         table = model.effect(name).fillna(0)
@@ -50,7 +50,13 @@ def summary(name, runs):
     runs = pd.DataFrame(runs, columns=["stated", "test", "bands", "intervals"])
     gap = (runs.stated - runs.test).abs().mean()
     bands = None if runs.bands.isna().all() else runs.bands.mean()
-    row = {"table": name, "fits": len(runs), "stated": runs.stated.mean(), "test": runs.test.mean(), "gap": gap}
+    row = {
+        "table": name,
+        "fits": len(runs),
+        "stated": runs.stated.mean(),
+        "test": runs.test.mean(),
+        "gap": gap,
+    }
     return row | {"95% bands hold": bands, "90% intervals hold": runs.intervals.mean()}
 
 
@@ -97,7 +103,9 @@ def panels(repeats):
         ("400 × 4, age matters, found", 400, 4, lambda age: np.sin(age / 10), False),
         ("40 × 30, age matters, given", 40, 30, lambda age: age / 20, True),
     ):
-        yield summary(name, map(partial(simulated_panel, subjects, visits, of_age, given), range(2 * repeats)))
+        yield summary(
+            name, map(partial(simulated_panel, subjects, visits, of_age, given), range(2 * repeats))
+        )
     for name in PANELS:
         yield summary(name, map(partial(public_panel, name), range(repeats)))
 
@@ -139,8 +147,14 @@ def dated(package, name, date, target, *inputs):
 
 def departures():
     """Flights that are to leave New York in each hour of 2013."""
-    counts = pd.to_datetime(public("nycflights13", "flights").time_hour).value_counts().sort_index().asfreq("h")
-    return pd.DataFrame({"time": counts.index.tz_convert("America/New_York")}), pd.Series(counts.fillna(0).array), None
+    counts = (
+        pd.to_datetime(public("nycflights13", "flights").time_hour).value_counts().sort_index().asfreq("h")
+    )
+    return (
+        pd.DataFrame({"time": counts.index.tz_convert("America/New_York")}),
+        pd.Series(counts.fillna(0).array),
+        None,
+    )
 
 
 SERIES = {
@@ -156,12 +170,17 @@ def later(X, y, truths):
     """The figures of a fit on the first four fifths, and its RMSE over that of CatBoost with the calendar."""
     cut, date = int(0.8 * len(X)), X.select_dtypes(["datetime", "datetimetz"]).columns[0]
     model, clock = fitted(X[:cut], y[:cut]), X[date].dt
-    columns = X.drop(columns=date).assign(hour=clock.hour + clock.minute / 60, weekday=clock.day_of_week, month=clock.month)
+    columns = X.drop(columns=date).assign(
+        hour=clock.hour + clock.minute / 60, weekday=clock.day_of_week, month=clock.month
+    )
 
     def against_catboost():
         theirs = catboost(columns[:cut], y[:cut], columns[cut:])[0]
         ours, rmse = model.predict(X[cut:]), partial(root_mean_squared_error, y[cut:])
-        return {"CatBoost's test": r2_score(y[cut:], theirs), "RMSE / CatBoost, first fit": rmse(ours) / rmse(theirs)}
+        return {
+            "CatBoost's test": r2_score(y[cut:], theirs),
+            "RMSE / CatBoost, first fit": rmse(ours) / rmse(theirs),
+        }
 
     return judged(model, X[cut:], y[cut:], truths), against_catboost
 
@@ -178,7 +197,12 @@ def series(repeats):
 def slopes(model):
     """Of a model of straight lines, with their standard errors: the band is ±1 of them at this level."""
     tables = [model.effect(j, level=2 * norm.cdf(1) - 1) for j in range(model.n_features_in_)]
-    rises = np.array([[np.ptp(t.index), t.effect.iloc[-1] - t.effect.iloc[0], (t.high - t.effect).iloc[[0, -1]].sum()] for t in tables])
+    rises = np.array(
+        [
+            [np.ptp(t.index), t.effect.iloc[-1] - t.effect.iloc[0], (t.high - t.effect).iloc[[0, -1]].sum()]
+            for t in tables
+        ]
+    )
     return rises[:, 1:].T / rises[:, 0]
 
 
@@ -192,8 +216,12 @@ def mixed(repeats):
         X = np.c_[rng.random((rows, 2)), rng.random((groups, 2))[who]]
         X[:, 1] += X[:, 2]
         y = X @ [2, -1, 3, 1] + rng.normal(size=groups)[who] + rng.normal(size=rows)
-        theirs, seconds = cpu_seconds(lambda X=X, y=y, who=who: MixedLM(y, np.c_[np.ones(len(X)), X], who).fit())
-        (model, own), (_, learnt) = (cpu_seconds(partial(fitted, X, y, who, **given)) for given in (linear, {}))
+        theirs, seconds = cpu_seconds(
+            lambda X=X, y=y, who=who: MixedLM(y, np.c_[np.ones(len(X)), X], who).fit()
+        )
+        (model, own), (_, learnt) = (
+            cpu_seconds(partial(fitted, X, y, who, **given)) for given in (linear, {})
+        )
         found, errors = slopes(model)
         yield {
             "rows": rows,
@@ -206,14 +234,20 @@ def mixed(repeats):
 
 
 def independent_table(rng):
-    """Correlated columns, of which most are rounded, whole or skewed, and a target with steps and products."""
+    """Correlated columns, mostly rounded, whole or skewed, and a target with steps and products."""
     rows, width = int(np.exp(rng.uniform(np.log(100), np.log(2000)))), rng.integers(2, 9)
     Z = rng.normal(size=(rows, width)) + rng.uniform(0, 2) * rng.normal(size=(rows, 1))
-    forms = [np.positive, partial(np.round, decimals=1), lambda z: np.round(15 * z), lambda z: np.exp(z).round(1)]
+    forms = [
+        np.positive,
+        partial(np.round, decimals=1),
+        lambda z: np.round(15 * z),
+        lambda z: np.exp(z).round(1),
+    ]
     X = np.column_stack([forms[rng.integers(4)](z) for z in Z.T])
     shapes = [np.sin, np.tanh, np.abs, np.sign, np.positive]
     y = sum(
-        rng.normal() * np.prod([rng.choice(shapes)(Z[:, j] - rng.normal()) for j in rng.choice(width, order)], axis=0)
+        rng.normal()
+        * np.prod([rng.choice(shapes)(Z[:, j] - rng.normal()) for j in rng.choice(width, order)], axis=0)
         for order in (1, 1, 1, 2, 2)
     )
     return X, y + rng.uniform(0.05, 1) * y.std() * rng.standard_t(5, rows)

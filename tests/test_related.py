@@ -174,7 +174,10 @@ def test_a_rounded_measurement_is_no_set_of_groups():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1500, 3)).round(1)
     X = np.c_[X, X[:, 0] ** 2]
-    assert al.ANOVARegressor().fit(X, np.sin(3 * X[:, 0]) + (X[:, 1] > 0) + rng.normal(0, 0.3, 1500)).groups_ is None
+    assert (
+        al.ANOVARegressor().fit(X, np.sin(3 * X[:, 0]) + (X[:, 1] > 0) + rng.normal(0, 0.3, 1500)).groups_
+        is None
+    )
 
 
 def test_unrelated_random_walks_get_no_effect():
@@ -192,7 +195,12 @@ def test_a_timestamp_gives_its_rhythms(zone, tmp_path):
     rng, moments = np.random.default_rng(0), pd.date_range("2024-01-01", periods=250 * 24, freq="h", tz=zone)
     weather = np.repeat(rng.normal(0, 3, 250), 24) + rng.normal(size=6000)
     X = pd.DataFrame({"time": moments, "heat": 5 * np.cos(2 * np.pi * (moments.hour - 15) / 24) + weather})
-    y = 8 * moments.hour.isin(range(9, 17)) + 3 * (moments.day_of_week < 5) - 0.5 * X.heat + rng.normal(size=6000)
+    y = (
+        8 * moments.hour.isin(range(9, 17))
+        + 3 * (moments.day_of_week < 5)
+        - 0.5 * X.heat
+        + rng.normal(size=6000)
+    )
     model = al.ANOVARegressor().fit(X[:4800], y[:4800])
     hour, weekday = (model.cycles()[name].effect for name in ("hour", "weekday"))
     assert np.allclose(hour, 8 * hour.index.isin(range(9, 17)) - 8 / 3, atol=0.3)

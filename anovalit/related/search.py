@@ -84,9 +84,8 @@ def _local_errors(search: Search, structure: Structure) -> Floats:
 def _better(rival: Search, search: Search, structure: Structure, errors: float) -> bool:
     before = _local_errors(search, structure)
     gains = before - _local_errors(rival, structure)
-    return bool(
-        gains.mean() > max(errors * gains.std() / np.sqrt(len(gains) - 0.999), LEAST_GAIN * before.mean())
-    )
+    margin = errors * gains.std() / np.sqrt(len(gains) - 0.999)
+    return bool(gains.mean() > np.clip(margin, LEAST_GAIN * before.mean(), before.mean() / 2))
 
 
 def _tempered(search: Search, budget: int) -> Search | None:
