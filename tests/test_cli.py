@@ -212,7 +212,7 @@ def test_errors_name_the_cause_and_change_no_file(run, table, model):
 
 
 def test_an_interrupted_output_keeps_the_earlier_one(run, model, monkeypatch):
-    def interrupted(table, file, name):
+    def interrupted(table, file, name, sheet):
         file.write(b"half")
         raise KeyboardInterrupt
 
@@ -265,6 +265,7 @@ def test_a_curve_by_a_pattern_and_a_salib_problem(run):
     runs.assign(**{f"y[{t}]": runs.a + t * runs.b for t in range(40)}).to_csv("runs.csv", index=False)
     out = run("fit runs.csv --inputs problem.json --target y[* --report report.html")
     assert "40 outputs" in out and re.search(r"y\[3\] +0.100 +0.900", out)
+    assert "40 outputs" in run("fit runs.csv --target y*")
     assert "matches no column" in run("fit runs.csv --target z*", 1)
 
 

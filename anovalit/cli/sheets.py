@@ -67,7 +67,7 @@ def _headers(source: str, rows: dict[int, list[str]], wanted: Collection[str]) -
 def _best(headers: list[_Header], wanted: Collection[str]) -> _Header:
     if not headers:
         raise ValueError("the file is empty.")
-    if not (best := max(headers, key=lambda header: header.rank)).rank[0]:
+    if not (best := max(headers, key=lambda header: header.rank)).rank[0] and wanted:
         seen = max(headers, key=lambda header: (-header.row, header.source != " ", len(header.names))).names
         raise ValueError(
             f"no header names the column {next(iter(wanted))!r}; the first row is {seen!r:.200}. "

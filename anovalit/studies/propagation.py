@@ -156,8 +156,9 @@ class OutputDistribution:
     def _tail(self, sign: int, threshold: float, rarest: float) -> Sample:
         if self.space.learnt:
             warn_caller(
-                f"A rare event depends on the tails of the inputs, and {self.space.learnt[0]!r} takes only values "
-                "that were in the data. The interval does not allow for that. Declare it with distributions=."
+                f"A rare event depends on the tails of the inputs, and {self.space.learnt[0]!r} takes only "
+                "values that were in the data. The interval does not allow for that. "
+                "Declare the input with distributions=."
             )
         return Sample.of(
             self.surrogate, self.space, tail_density(self.surrogate, self.space, sign, threshold, rarest)
