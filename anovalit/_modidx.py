@@ -2222,8 +2222,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '/', 'doc_host': '', 'git_ur
                                         'anovalit.remainder.fit._listed': ('api/remainder/fit.html#_listed', 'anovalit/remainder/fit.py'),
                                         'anovalit.remainder.fit._on_all_rows': ( 'api/remainder/fit.html#_on_all_rows',
                                                                                  'anovalit/remainder/fit.py'),
-                                        'anovalit.remainder.fit._optimism': ( 'api/remainder/fit.html#_optimism',
-                                                                              'anovalit/remainder/fit.py'),
                                         'anovalit.remainder.fit._orders': ('api/remainder/fit.html#_orders', 'anovalit/remainder/fit.py'),
                                         'anovalit.remainder.fit._promising': ( 'api/remainder/fit.html#_promising',
                                                                                'anovalit/remainder/fit.py'),

@@ -22,6 +22,7 @@ SEARCH = {
     "one-offset-spread": {"offset_spreads": (0.4, 0.4)},
     "no-relaxation": {"relaxation": 0.0},
     "free-roughness": {"roughness_cost": 0.0},
+    "free-selection": {"selection_cost": 0.0},
     "one-probe-rate": {"probe_rates": (0.8,)},
     "no-pooled-variance": {"pooled_variance": 0.0},
     "full-entry-threshold": {"entry_share": 1.0},

@@ -42,7 +42,7 @@ def gaps(module, own, anywhere):
             yield f"{name} has no docstring"
         if name not in own | anywhere:
             yield f"{name} has no example"
-        for member, item in vars(value).items() if inspect.isclass(value) else ():
+        for member, item in [*vars(value).items()] if inspect.isclass(value) else ():
             is_code = isinstance(item, FunctionType | classmethod | staticmethod | property | cached_property)
             if is_code and not member.startswith("_") and member not in inspect.get_annotations(value):
                 if not any(

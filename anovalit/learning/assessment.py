@@ -61,9 +61,11 @@ class Assessment:
         if not self.numeric:
             return Uncertainty(posterior.draws, None, unexplained, validation)
         errors, relative = np.sqrt(self.optimism) * (y - likelihood.mean(unseen)), None
-        deviation = np.sqrt(posterior.dispersion / np.average(likelihood.information(y, scores), weights=w))
-        if posterior.draws is not None and deviation:
-            errors = errors / np.sqrt(1 + leverage / (1 - self._pull(leverage)))
+        information = likelihood.information(y, scores)
+        typical = np.average(information, weights=w)
+        deviation = np.sqrt(posterior.dispersion / typical)
+        if posterior.draws is not None and deviation:  # the draws know only the typical information
+            errors = errors / np.sqrt(1 + leverage * typical / information / (1 - self._pull(leverage)))
             relative = replace(self.expansion, coefficients=posterior.draws[:, :NOISE_DRAWS] / deviation)
         noise = Noise.of(self.batch.F.nodes, likelihood.mean(scores), errors, self.counts, relative)
         return Uncertainty(posterior.draws, noise, unexplained, validation)

@@ -104,10 +104,6 @@ EVENNESS = 70  # the charge is this many times (β − ½)² over the effective 
 LEAST_GAIN, LEAST_EXPLAINED = 0.005, 0.03  # of the expansion's error, and of the constant model's
 
 
-def _optimism(state: State, layout: Layout) -> float:
-    return choice_optimism(state, layout.terms, len(state.batch.F.plan.bases))
-
-
 def _choice(
     state: State, alone: Member, pilot: Member, joint: Member, listed: Layout, rates: int
 ) -> tuple[float, float]:
@@ -115,9 +111,11 @@ def _choice(
     (y, w), error = (state.batch.y, state.batch.w), state.likelihood.error
     after = np.array([w * error(y, share * pilot.unseen + (1 - share) * joint.unseen) for share in SHARES])
     each = after[len(SHARES) // 2] / (after[len(SHARES) // 2].sum() or 1)
-    charges = (1 - SHARES) * _optimism(state, listed) + EVENNESS * (SHARES - 0.5) ** 2 * (each @ each)
-    errors = after.sum(axis=1) * (1 + charges + rates / state.weight)
-    before = float(w @ error(y, alone.unseen)) * (1 + _optimism(state, state.batch.F.layout))
+    charges = (1 - SHARES) * choice_optimism(state, listed.terms) + EVENNESS * (SHARES - 0.5) ** 2 * (
+        each @ each
+    )
+    errors = after.sum(axis=1) * (1 + charges + choice_optimism(state, [], rates))
+    before = float(w @ error(y, alone.unseen)) * (1 + choice_optimism(state, state.batch.F.layout.terms))
     before = min(before, (1 - LEAST_EXPLAINED) * state.likelihood.baseline(y, w))
     return float(SHARES[errors.argmin()]), float(1 - errors.min() / (before or 1))
 
@@ -132,7 +130,7 @@ def _hopeless(state: State) -> bool:
 
 def _promising(state: State, kernel: ProductKernel, places: Floats, residuals: Floats) -> bool:
     n, scaled = len(places), residuals * np.sqrt(state.batch.w)[:, None]
-    crowded = state.used / n + _optimism(state, state.batch.F.layout) > CROWDED
+    crowded = state.used / n + choice_optimism(state, state.batch.F.layout.terms) > CROWDED
     return bool(crowded or dependence(kernel, places, scaled) > SIGNIFICANT)
 
 # %% ../../nbs/api/remainder/fit.ipynb #c7805f86
@@ -219,7 +217,7 @@ def fit_remainder(
     tick()
     pilot, joint = _fits(state, linear, kept, mains, process, nystrom(values))
     full = Member.of(joint)
-    share, gain = _choice(state, alone, pilot, full, layout.subset(kept), len(process.kernel.coordinates))
+    share, gain = _choice(state, alone, pilot, full, layout.subset(kept), len(kernel.coordinates))
     if gain < LEAST_GAIN and not forced:
         return None
 

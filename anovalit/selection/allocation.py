@@ -43,7 +43,7 @@ def allocate(prior: Prior, threshold: float, budget: int) -> tuple[Layout, bool]
         return Layout.of({}), False
     width = len(terms[-1])
     table, variables = prior.table(terms, width), np.array([u + (-1,) * (width - len(u)) for u in terms])
-    cut = threshold
+    cut = threshold - 0.7  # offsets may lift a function that its rates leave below
     while (found := _above(prior, table, variables, cut, 20 * budget + len(terms))) is None:
         cut += 0.5  # the list grew far too long
     owners, indices = found

@@ -29,13 +29,16 @@ def choice_freedom(chosen: int, among: int) -> float:
     return float(2 * chosen * np.log(max(among / max(chosen, 1), 1)))
 
 # %% ../../nbs/api/selection/growth.ipynb #aa931456
-def choice_optimism(state: State, terms: Sequence[Term], inputs: int) -> float:
-    "The share by which a left-out error is too low, since the same rows chose the interactions in `terms`."
+def choice_optimism(state: State, terms: Sequence[Term], further: int = 0) -> float:
+    "The share by which a left-out error is too low, given these `terms` and `further` learnt parameters."
+    layout, inputs = state.batch.F.layout, len(state.batch.F.plan.bases)
+    freedom = dict(zip(layout.terms, np.add.reduceat(state.freedom, layout.offsets[:-1]).tolist()))
     counts = Counter(len(term) for term in terms if len(term) > 1)
-    cost = sum(choice_freedom(k, comb(inputs, order)) + 4 * k for order, k in counts.items())
+    each = {order: choice_freedom(k, comb(inputs, order)) / k + 4 for order, k in counts.items()}
+    cost = further + sum(each[len(term)] * min(freedom[term], 1) ** 2 for term in terms if len(term) > 1)
     deviance = float(state.batch.w @ state.likelihood.deviance(state.batch.y, state.scores))
     expected = deviance * state.weight / state.spare / state.dispersion
-    return cost / (state.weight if state.likelihood.dispersed else expected + 1)
+    return float(cost / (state.weight if state.likelihood.dispersed else expected + 1))
 
 
 @dataclass(frozen=True, eq=False)

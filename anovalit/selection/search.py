@@ -115,7 +115,7 @@ class Search:
     def expected_error(self) -> float:
         "The mean error on new rows: that of rows left out, raised for the choice of interactions."
         state = self.state
-        optimism = choice_optimism(state, self.plan.layout.terms, len(self.axes)) if self.growth else 0
+        optimism = choice_optimism(state, self.plan.layout.terms) if self.growth else 0
         return float(state.batch.w @ state.left_out_errors()) / state.weight * (1 + optimism)
 
     def _rectangles(self, terms: Sequence[Term]) -> Layout:

@@ -23,7 +23,8 @@ class Tuning:
     )  # for a fitted basis, and a named one, where parity is common
     relaxation: float = 0.4  # steps grow by up to 1 / (1 − this) where the data say little
     roughness_cost: float = 12.0  # log evidence per unit of rate below 1
-    weak_data: float = 1500.0  # that cost halves at so many rows over the unexplained share
+    selection_cost: float = 0.5  # log evidence per unit of an interaction's amplitude
+    weak_data: float = 1500.0  # both costs halve at so many rows over the unexplained share
 
     # Entry and pruning
     probe_work: float = 1e8  # rows times probes in a round

@@ -76,6 +76,8 @@ class _Update:
         centres = self.centres(np.einsum("tii->ti", hessian))
         pull = np.c_[self.amplitude_pull(centres[:, 0]), np.where(self.free, tuning.rate_spread**-2, 1e12)]
         gradient -= pull * (self.table - centres) * np.c_[np.ones(len(firsts)), self.free]
+        chosen = np.minimum(np.add.reduceat(self.freedom, firsts), 1) * (self.orders > 1)
+        gradient[:, 0] -= weakness * tuning.selection_cost * chosen  # luck in being chosen inflates it
         bend = tuning.rate_spread / 2  # the width over which the price of roughness sets in
         rough = special.expit((1 - self.table[:, 1:]) / bend) * self.free
         gradient[:, 1:] += weakness * tuning.roughness_cost * rough
