@@ -22,9 +22,7 @@ def test_registered_bases(name):
 
 def test_bases_made_for_a_column():
     check_basis(Categorical.of(np.array([0.5, 0.3, 0.2])), tol=1e-10)
-    check_basis(
-        Adapted.of(np.geomspace(0.1, 50, 300), np.full(300, 1 / 300)), tol=1e-7
-    )  # in single precision
+    check_basis(Adapted.of(np.geomspace(0.1, 50, 300), np.full(300, 1 / 300)), tol=1e-10)
 
 
 def cosines(x, N):

@@ -102,7 +102,5 @@ class Adapted(Tabulated):
         seen = shares > 0
         found, spectrum = diagonalise(covariance[np.ix_(seen, seen)], shares[seen])
         values = np.zeros((len(shares), len(spectrum)))
-        values[seen] = found.astype(np.float32)  # as good a basis, and half the size in a model file
-        if not missing:  # an unseen gap gets the mean, which that rounding has moved off zero
-            values[-1] = (shares @ values).astype(np.float32)
+        values[seen] = found
         return cls(points[chosen], shares, values, spectrum)

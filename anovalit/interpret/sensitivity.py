@@ -192,7 +192,7 @@ def sensitivity(
     if independent == "auto":
         independent = bool(distributions) or summary.declared or summary.independent
     names, additive = fit.expansion.names, is_additive(fit, scale)
-    rows = min(summary.joint.rows, *(axis.column.marginal.count or np.inf for axis in fit.axes))
+    rows = min(summary.joint.rows, max(axis.column.marginal.count or np.inf for axis in fit.axes))
     singles, teams = tuple(range(len(names))), tuple(group_owners(groups, names).tolist()) if groups else None
     centring = _centring(fit, summary, distributions or {}, bool(independent))
     variances = partial(_variances, fit, centring, label, additive)

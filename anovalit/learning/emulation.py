@@ -96,11 +96,16 @@ GAIN = 2.0
 def _links(training: Training, settings: Settings) -> list[Link]:
     "Those that a surrogate may try; none if it does not apply."
     target, rows, (low, high) = settings.target, training.sample, training.target_range
-    free = target.automatic and settings.remainder is None and settings.max_coefficients is None
+    free = (
+        target.automatic
+        and settings.remainder is None
+        and not (settings.max_coefficients or settings.monotone)
+    )
     plain = not (training.has_offset or training.has_groups or np.isnan(rows.values).any())
+    even = rows.w.sum() ** 2 > len(rows) * (rows.w @ rows.w) / 2  # a few heavy rows would decide the contest
     kinds = {column.kind for column in training.columns}
     small = RUNS[0] <= len(rows) <= RUNS[1] and len(training.columns) <= min(INPUTS, len(rows) - 2)
-    if not (free and plain and small and low < high and "number" in kinds and "datetime" not in kinds):
+    if not (free and plain and small and even and low < high) or "number" not in kinds or "datetime" in kinds:
         return []
     valid = [link for link in LINKS.values() if low > link.lowest] + [NegativeLog()] * (high < 0)
     return [link for link in valid if target.link in ("auto", link.name)]

@@ -34,8 +34,9 @@ def choice_optimism(state: State, terms: Sequence[Term], further: int = 0) -> fl
     layout, inputs = state.batch.F.layout, len(state.batch.F.plan.bases)
     freedom = dict(zip(layout.terms, np.add.reduceat(state.freedom, layout.offsets[:-1]).tolist()))
     counts = Counter(len(term) for term in terms if len(term) > 1)
-    each = {order: choice_freedom(k, comb(inputs, order)) / k + 4 for order, k in counts.items()}
-    cost = further + sum(each[len(term)] * min(freedom[term], 1) ** 2 for term in terms if len(term) > 1)
+    each = {order: choice_freedom(k, comb(inputs, order)) / k for order, k in counts.items()}
+    used = [(each[len(term)], freedom[term]) for term in terms if len(term) > 1]
+    cost = further + sum(choice * min(own, 1) + 4 * own**2 / (own**2 + 2.5) for choice, own in used)
     deviance = float(state.batch.w @ state.likelihood.deviance(state.batch.y, state.scores))
     expected = deviance * state.weight / state.spare / state.dispersion
     return float(cost / (state.weight if state.likelihood.dispersed else expected + 1))

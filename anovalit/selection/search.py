@@ -189,7 +189,9 @@ class Search:
         faint = self.growth.faint(self.state, self.ranked) if self.growth else set()
         search = self._with([term for term in self.ranked if term not in faint])
         mains = [term for term in search.ranked if len(term) < 2]
-        suspect = self.growth and mains != search.ranked and search.unexplained > 0.5
+        suspect = (
+            self.growth and not self.growth.share and mains != search.ranked and search.unexplained > 0.5
+        )
         return search._with(mains) if suspect and search.expected_error > self.baseline else search
 
     def _with(self, ranked: list[Term]) -> Search:
