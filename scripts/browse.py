@@ -29,7 +29,6 @@ SEARCHES = {
     "random effects": "groups=",
     "cross-validation": "validation_",
     "quantile regression": 'loss="quantile"',
-    "hyperbolic cross": "cross(",
 }
 
 
