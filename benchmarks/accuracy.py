@@ -4,7 +4,8 @@
 Explainable Boosting Machine (interpret-core 0.7.8) at their defaults; the 38 broader tables have CatBoost
 alone. Split s trains on the first 80% of `default_rng(s).permutation(n)`, and small tables have three splits.
 The error is the RMSE, or the log loss for classes. No default was tuned on every third of the broader tables.
-A group's errors and times are geometric means, and its other figures medians.
+A group's errors and times are geometric means, and its other figures medians. z is the error that
+`validation_` states less the test's, in standard errors of that difference.
 """
 
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from sklearn.metrics import log_loss, root_mean_squared_error
+from sklearn.metrics import root_mean_squared_error
 from threadpoolctl import threadpool_limits
 
 import anovalit as al
@@ -37,6 +38,7 @@ AUTHORS = {  # training share, the error's unit, and the authors' hand-tuned med
 FRIEDMAN = {"friedman1": (1, 1.43), "friedman2": (125, 17_100), "friedman3": (0.1, 0.0208)}
 OPENTURNS = {"ishigami": (8.8e-6, 1.3e-6, 1.6e-6), "sobol_g": (3.5e-2, 9.7e-3, 7.9e-3)}
 SPLITS = 20
+COVERAGES = ["90% intervals cover", "least fifth", "greatest fifth"]
 
 
 def read(folder, name):
@@ -59,6 +61,13 @@ def ours(X, y, X_test, classify):
     return (model.predict_proba if classify else model.predict)(X_test), seconds, model
 
 
+def coverages(model, X, y, predictions):
+    """Of 90% intervals: over all rows, and the least and greatest in a fifth of the predictions."""
+    inside = y.between(*model.predict_interval(X).T)
+    fifths = inside.groupby(predictions.argsort().argsort() * 5 // len(y)).mean()
+    return inside.mean(), fifths.min(), fifths.max()
+
+
 def score(run, X, y, splits, classify):
     """The mean test error and CPU seconds of a fit; for our models also the means of other figures."""
     results = []
@@ -66,12 +75,15 @@ def score(run, X, y, splits, classify):
         X_train, y_train, X_test, y_test = split(X, y, seed)
         found, seconds, *models = run(X_train, y_train, X_test, classify)
         if classify:
-            error = log_loss(y_test, found, labels=np.unique(y_train))
+            own = found[np.arange(len(found)), np.searchsorted(np.unique(y_train), y_test)]
+            losses = -np.log(np.maximum(own, np.finfo(float).eps))
         else:
-            error = root_mean_squared_error(y_test, found)
-        row = {"error": error, "seconds": seconds}
+            losses = (y_test.to_numpy() - found) ** 2
+        row = {"error": losses.mean() ** (1 if classify else 0.5), "seconds": seconds}
         for model in models:
-            row["covered"] = np.nan if classify else y_test.between(*model.predict_interval(X_test).T).mean()
+            stated = model.validation_["log_loss"] if classify else model.validation_["rmse"] ** 2
+            row["z"] = (stated - losses.mean()) / (losses.std() * np.sqrt(1 / len(y_test) + 1 / len(y_train)))
+            row |= dict(zip(COVERAGES, [np.nan] * 3 if classify else coverages(model, X_test, y_test, found)))
             row["interactions"] = sum(len(term) > 1 for term in model.terms_)
             row["centres"] = len(model.fit_.remainder.weights) if model.fit_.remainder else 0
         results.append(row)
@@ -96,9 +108,8 @@ def measured(folder, name, retime):
         "error / EBM": own.error / theirs.error.ebm,
         "CPU seconds": own.seconds,
         "CPU / CatBoost": own.seconds / (slowdown * theirs.cpu_seconds.catboost),
-        "90% intervals cover": own.covered,
-        "interactions": own.interactions,
-        "centres": own.centres,
+        **own[[*COVERAGES, "interactions", "centres"]],
+        "stated error, z": own.z,
     }
 
 

@@ -1,4 +1,4 @@
-"""Counts, costs and quantiles against a GLM and gradient boosting; shuffled targets; prediction intervals.
+"""Counts, costs and quantiles against a GLM and gradient boosting, and shuffled targets.
 
 `target_scores.csv` holds the peers' held-out losses on split 0, and `--peers` writes it anew. The
 boosters run at their defaults, with the same loss, on the target over its mean. CatBoost has no gamma loss,
@@ -120,25 +120,8 @@ def shuffled(folder):
         yield {"table": name, "seeds of 10 without a finding": clean}
 
 
-def coverage(folder):
-    for name in regressions(folder):
-        X, y, X_test, y_test = split(*read(folder, name), 0)
-        if len(y) + len(y_test) > 2000:
-            model = al.ANOVARegressor().fit(X, y)
-            inside = y_test.between(*model.predict_interval(X_test).T)
-            fifths = inside.groupby(
-                stats.rankdata(model.predict(X_test), "ordinal") * 5 // (len(inside) + 1)
-            ).mean()
-            yield {
-                "table": name,
-                "all": inside.mean(),
-                "least fifth": fifths.min(),
-                "greatest fifth": fifths.max(),
-            }
-
-
 if __name__ == "__main__":
-    sections = {"losses": losses, "shuffled": shuffled, "coverage": coverage}
+    sections = {"losses": losses, "shuffled": shuffled}
     options = arguments(__doc__, sections, peers={"action": "store_true", "help": "run only the peers"})
     if options.peers:
         sections, options.sections = {"peers": peers}, ["peers"]
