@@ -57,6 +57,9 @@ def faults(page: Page, origin: str, screenshots: Path | None) -> list[str]:
             page.screenshot(path=screenshots / f"{'-'.join(path.with_suffix('').parts)}.png", full_page=True)
             page.set_viewport_size(PHONE)
     page.set_viewport_size(DESKTOP)
+    page.goto(origin + "index.html")
+    page.locator(".aa-Input").first.fill("hyperbolic cross")
+    page.locator("a.search-result-link[href*='api/terms']").first.wait_for()
     for words, call in SEARCHES.items():
         page.goto(origin + "index.html")
         page.locator(".aa-Input").first.fill(words)

@@ -232,7 +232,7 @@ def test_errors_that_cancel_between_expansion_and_remainder_leave_no_uncertainty
 
 
 def on_log_scale(X, y, **settings):
-    return changed(al.ANOVARegressor(**settings).fit(X, np.log(y)), X, link=LINKS["log"])
+    return changed(al.ANOVARegressor(link="identity", **settings).fit(X, np.log(y)), X, link=LINKS["log"])
 
 
 def test_borehole_under_a_log_link():

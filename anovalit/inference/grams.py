@@ -45,8 +45,8 @@ def extended_gram(F: GroupedTransform, w: Floats, known: Floats, places: Ints, d
     within += np.triu(within, 1).T
     top = np.hstack([known.T[places[old]].take(places[old], axis=1).astype(dtype, copy=False), across[:, 1:]])
     order = np.argsort(np.r_[old, new])
-    whole: Floats = np.vstack([top, np.hstack([across.T[1:], within[1:, 1:]])])
-    return whole[order].take(order, axis=1).T
+    whole = np.vstack([top, np.hstack([across.T[1:], within[1:, 1:]])])
+    return np.asarray(whole[order].take(order, axis=1).T)
 
 # %% ../../nbs/api/inference/grams.ipynb #46e21692
 DENSE_LIMIT = 4000  # the most coefficients whose Gram matrix is factored

@@ -77,7 +77,7 @@ class Tally:
     def __add__(self, other: Tally) -> Tally:
         weights: Counter[Level] = Counter(self.weights)
         weights.update(other.weights)
-        kept = dict(weights.most_common(MAX_TALLIED))
+        kept: dict[Level, float] = dict(weights.most_common(MAX_TALLIED))
         return Tally(self.stored | other.stored, kept, self.present + other.present, self.zone or other.zone)
 
 # %% ../../nbs/api/inputs/kinds.ipynb #b8e70df4

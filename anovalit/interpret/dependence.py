@@ -126,7 +126,7 @@ class Dependence:
         for k in many:
             chances, between = _between_levels(codes[varying[k]], np.array(ranks), counts)
             chances, between[k] = np.delete(chances, k) * len(many) * (len(varying) - 1), 0
-            chance, links[k] = min(chance, chances.min()), np.maximum(links[k], between)
+            chance, links[k] = min(chance, float(chances.min())), np.maximum(links[k], between)
         strengths[np.ix_(varying, varying)] = np.maximum(links, links.T)
         no_twins = np.array_equal(twins, np.arange(count))
         return cls(bool(no_twins and chance > FALSE_ALARMS / TESTS), strengths, twins)

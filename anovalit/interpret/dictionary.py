@@ -122,7 +122,7 @@ def _places(fit: Fit, dependence: Dependence, rows: float) -> int:
     inputs = len(fit.remainder.inputs if fit.remainder else ()) if dependence.independent else len(fit.axes)
     by_model = PLACES + fit.expansion.layout.size // 2 + PLACES_PER_INPUT * inputs
     places = min(by_model, ENOUGH + ENOUGH_PER_INPUT * len(fit.axes))
-    places += _linked_levels(fit, dependence.strengths).sum()
+    places += int(_linked_levels(fit, dependence.strengths).sum())
     return max(1, int(min(places, MOST_PLACES, rows / ROWS_PER_FUNCTION)))
 
 

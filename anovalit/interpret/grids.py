@@ -189,9 +189,8 @@ class Grid:
         "Up to so many values of an ordered input."
         marginal, values = self.column.marginal, self.values
         if not self.continuous:
-            return values[
-                np.unique(np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int))
-            ]
+            places = np.linspace(0, len(values) - 1, min(count, len(values))).round().astype(int)
+            return np.asarray(values[np.unique(places)])
         low, high = values[[0, -1]]
         if self.column.distribution is None:
             weights = np.minimum(marginal.masses, ATOM)

@@ -249,6 +249,6 @@ def sensitivity(
         remainder_interval=(float(ends[0]), float(ends[1])) if ends else None,
         scale="target" if is_additive(fit, "target") or scale == "target" else fit.link.name,
         quantile=quantile,
-        auc=fit.validation and fit.validation.figures.get("auc"),
+        auc=fit.validation.figures.get("auc") if fit.validation else None,
         noisy=_noisy(fit, precision, fit.noise is None or quantile is not None),
     )

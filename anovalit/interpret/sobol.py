@@ -138,7 +138,8 @@ def score_variances(
     own = Decomposition.of(fit.expansion.layout.subset(active), coefficients[active], centring.grams)
     terms, listed = centring.terms, [term in own.layout.slices for term in centring.terms]
     parts = np.zeros((len(terms), coefficients.shape[2]))
-    in_rest, by_player = np.zeros_like(parts), np.zeros((3, owners.max() + 1, parts.shape[1]))
+    in_rest = np.zeros_like(parts)
+    by_player: Floats = np.zeros((3, owners.max() + 1, parts.shape[1]))
     if rest:
         projection, held = _projection(fit.axes, own, rest, weights), list(map(rest.holds, terms))
         in_rest[held], by_player = variances(rest, weights, list(filter(rest.holds, terms)), owners)

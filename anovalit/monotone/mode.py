@@ -82,7 +82,8 @@ def constrained(state: State, cone: Cone, weight: float, fixed: bool = False) ->
     """
     state, least = _weighted(state, weight), None if fixed else state.dispersion
     risk = Risk(InMemory([state.batch]), state.likelihood, len(state.mode), scale=weight)
-    c, (value, slopes), cuts = state.mode, risk.evaluate(state.mode), np.zeros((0, len(cone.positions)))
+    c, (value, slopes) = state.mode, risk.evaluate(state.mode)
+    cuts: Floats = np.zeros((0, len(cone.positions)))
     tilt = slopes + 2 * state.dispersion * state.precision * c
     for step in range(STEPS if cone.rises else 0):
         penalty, tolerance = state.dispersion * state.precision, TOLERANCE * weight

@@ -160,7 +160,7 @@ class PerOutput:
         return float(np.mean([factor.log_determinant for factor in self.factors]))
 
     def block(self, which: Ints) -> Floats:
-        return np.asarray(sum(factor.block(which) for factor in self.factors)) / len(self.factors)
+        return np.asarray(sum(factor.block(which) for factor in self.factors) / len(self.factors))
 
     def times(self, columns: Array) -> Array:
         "The columns are shared out among the outputs in turn, in equal runs."

@@ -33,7 +33,7 @@ def at_scores(lower: Quantile, upper: Quantile, scores: Floats) -> Floats:
     return values
 
 
-class Quantiles(stats.rv_continuous):  # type: ignore[misc]
+class Quantiles(stats.rv_continuous):
     "The distribution whose $T$ passes through the increasing `values` at the `scores`, on `support`."
 
     def __init__(self, scores: Floats, values: Floats, support: tuple[float, float], **options: Any) -> None:

@@ -67,12 +67,12 @@ def climb(
     values, mass, step = function(points), 1.0, 0.6
     while True:
         share = max(ELITE, rarest / mass)
-        level = min(np.quantile(values, 1 - share, method="lower"), threshold)
+        level = min(float(np.quantile(values, 1 - share, method="lower")), threshold)
         if not len(elite := np.flatnonzero(values > level)):  # only the top is left, and it is flat
             below = values[values < level]
             if not len(below) or level >= threshold:
                 return points
-            level, elite = below.max(), np.flatnonzero(values >= level)
+            level, elite = float(below.max()), np.flatnonzero(values >= level)
         mass, copies = mass * len(elite) / POPULATION, np.resize(elite, POPULATION)
         points, values = points[copies], values[copies]
         for _ in range(MOVES):

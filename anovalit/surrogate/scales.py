@@ -35,7 +35,8 @@ def _measure(column: Column, logarithm: bool) -> tuple[Floats, Floats, Floats] |
         return None
     points, share = scale(marginal.points), min(OUTERMOST / marginal.count, 0.25)
     ends, inner = points[[0, -1]], scale(marginal.quantiles([share, 1 - share]))
-    even = np.linspace(*(ends + (ends - inner) / 3), 64)
+    low, high = ends + (ends - inner) / 3
+    even = np.linspace(low, high, 64)
     masses = np.r_[(1 - UNIFORM_SHARE) * marginal.masses, np.full(len(even), UNIFORM_SHARE / len(even))]
     return np.r_[points, even], masses, ends + 3 * (ends - inner)
 

@@ -133,7 +133,7 @@ class Spectra:
         family, both, k = self.family, mains + factors, self.frequencies
         by_rate = -(self._rates * self._growth * both).sum(axis=1)
         bend = (k**self._power * np.log(k) - self._growth + family.cosines) / self._power
-        return np.r_[
+        slopes: Floats = np.r_[
             SHARE_SPREAD * (factors.sum() - interactions),
             RATE_SPREAD * by_rate.sum(),
             -POWER_SPREAD * np.sum(self._rates * bend * both),
@@ -144,3 +144,4 @@ class Spectra:
             family.main_spread * mains.sum(axis=1),
             family.offset_spread * both[:, :OFFSETS].T.ravel(),
         ]
+        return slopes
