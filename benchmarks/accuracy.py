@@ -9,6 +9,7 @@ A group's errors and times are geometric means, and its other figures medians. z
 """
 
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -216,6 +217,7 @@ def main():
         catboost={"action": "store_true", "help": "time CatBoost beside each fit"},
         results={"type": Path, "help": "a CSV file that keeps each table's row, so that a run can go on"},
     )
+    warnings.simplefilter("ignore", UserWarning)  # of levels that a test row is the first to hold
     folder, names = options.data, options.tables or GROUPS["all"]
 
     def stored(names):

@@ -106,12 +106,8 @@ def losses(folder):
         yield {"loss": loss, "table": "geometric mean", **pd.DataFrame(ratios).apply(stats.gmean)}
 
 
-def regressions(folder):
-    return [name for name in sorted(GROUPS["all"]) if not task(folder, name)[-1]]
-
-
-def shuffled(folder):
-    for name in regressions(folder):
+def shuffled(folder, names):
+    for name in names or [name for name in sorted(GROUPS["all"]) if not task(folder, name)[-1]]:
         (X, y), clean = read(folder, name), 0
         for seed in range(10):
             model = al.ANOVARegressor().fit(X, np.random.default_rng(seed).permutation(y.to_numpy()))
@@ -121,8 +117,13 @@ def shuffled(folder):
 
 
 if __name__ == "__main__":
-    sections = {"losses": losses, "shuffled": shuffled}
-    options = arguments(__doc__, sections, peers={"action": "store_true", "help": "run only the peers"})
+    options = arguments(
+        __doc__,
+        ["losses", "shuffled"],
+        tables={"nargs": "+", "metavar": "NAME", "help": "shuffle only these tables"},
+        peers={"action": "store_true", "help": "run only the peers"},
+    )
+    sections = {"losses": losses, "shuffled": lambda folder: shuffled(folder, options.tables)}
     if options.peers:
         sections, options.sections = {"peers": peers}, ["peers"]
     warnings.simplefilter("ignore", UserWarning)

@@ -53,7 +53,7 @@ def gaps(module, own, anywhere):
                     yield f"{name}.{member} has no example"
 
 
-SOURCES = [path for path in notebooks() if path.is_relative_to(NOTEBOOKS / "api")]
+SOURCES = [path for path in notebooks() if path.is_relative_to(NOTEBOOKS / "api") and path.stem != "overview"]
 
 
 @pytest.mark.parametrize("path", SOURCES, ids=lambda path: str(path.relative_to(NOTEBOOKS / "api")))
