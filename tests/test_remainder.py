@@ -105,7 +105,7 @@ def test_counts_with_an_exposure():
         for remainder in (False, "auto")
     )
     before, after = (rms(np.log(m.predict(X_NEW, offset=0 * Y_NEW)) - TRUTH_NEW) for m in (alone, whole))
-    assert after < 0.8 * before
+    assert after < 0.85 * before
 
 
 def test_a_quantile():

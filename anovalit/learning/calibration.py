@@ -62,6 +62,18 @@ def scores_at(fit: Fit, values: Floats, n_jobs: int | None = None) -> Floats:
     )
 
 
+def _within_support(fit: Fit, rows: Rows) -> Fit:
+    scores, c = scores_at(fit, rows.values), fit.expansion.coefficients
+
+    def bias(shift: float) -> float:
+        return float(rows.w @ (np.clip(scores + shift, *fit.support) - scores))
+
+    reach = float(np.abs(scores).max())
+    if bias(0) and bias(-reach) < 0 < bias(reach):
+        c = np.r_[c[0] + optimize.brentq(bias, -reach, reach, xtol=1e-12 * reach), c[1:]]
+    return replace(fit, expansion=replace(fit.expansion, coefficients=c), limits=fit.support)
+
+
 def limits(fit: Fit, training: Training, target: Target) -> Fit:
     "A regression with the bounds on its scores and on new observations."
     if target.hand_set or fit.unexplained < EXACT:
@@ -69,12 +81,10 @@ def limits(fit: Fit, training: Training, target: Target) -> Fit:
     low, high = training.target_range
     signed = training.total_weight >= SIGN_ROWS
     support = 0 if signed and low >= 0 else fit.link.lowest, 0 if signed and high <= 0 else np.inf
+    fit, rows = replace(fit, support=support), training.sample[:CHECK_ROWS]
     if np.isinf(fit.link.lowest):
-        return replace(
-            fit,
-            support=support,
-            limits=fit.limits if training.has_offset or not target.automatic else support,
-        )
-    highest = np.unique(scores_at(fit, training.sample.values[:CHECK_ROWS]))[-11:]
+        bounded = target.automatic and not training.has_offset and np.isfinite(support).any()
+        return _within_support(fit, rows) if bounded else fit
+    highest = np.unique(scores_at(fit, rows.values))[-11:]
     excess = (highest - highest[0]).sum() / max(len(highest) - 1, 1)
-    return replace(fit, support=support, limits=(-np.inf, float(highest[-1] + 2 * excess)))
+    return replace(fit, limits=(-np.inf, float(highest[-1] + 2 * excess)))

@@ -63,7 +63,7 @@ def completed(
     )
     rows = sample[: len(joint.leverage)]
     scores = scores_at(fit, rows.values, settings.n_jobs)
-    if settings.target.balanced and not standard.quadratic:
+    if settings.target.balanced:
         shift = balance(standard.inner, rows, scores + rows.offset)
         scores += shift
         fit = replace(fit, expansion=replace(fit.expansion, coefficients=np.r_[c[0] + shift, c[1:]]))

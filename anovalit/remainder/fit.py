@@ -107,7 +107,7 @@ LEAST_GAIN, LEAST_EXPLAINED = 0.005, 0.03  # of the expansion's error, and of th
 def _choice(
     state: State, alone: Member, pilot: Member, joint: Member, listed: Layout, rates: int
 ) -> tuple[float, float]:
-    "The best β, and the share of the expansion's error that it saves."
+    "The best β, and the share of the expansion's error that it saves, less one standard error."
     (y, w), error = (state.batch.y, state.batch.w), state.likelihood.error
     after = np.array([w * error(y, share * pilot.unseen + (1 - share) * joint.unseen) for share in SHARES])
     each = after[len(SHARES) // 2] / (after[len(SHARES) // 2].sum() or 1)
@@ -115,9 +115,11 @@ def _choice(
         each @ each
     )
     errors = after.sum(axis=1) * (1 + charges + choice_optimism(state, [], rates))
-    before = float(w @ error(y, alone.unseen)) * (1 + choice_optimism(state, state.batch.F.layout.terms))
+    best, own = errors.argmin(), w * error(y, alone.unseen)
+    before = float(own.sum()) * (1 + choice_optimism(state, state.batch.F.layout.terms))
     before = min(before, (1 - LEAST_EXPLAINED) * state.likelihood.baseline(y, w))
-    return float(SHARES[errors.argmin()]), float(1 - errors.min() / (before or 1))
+    chance = np.sqrt(len(w)) * np.std(own - after[best])
+    return float(SHARES[best]), float(1 - (errors[best] + chance) / (before or 1))
 
 # %% ../../nbs/api/remainder/fit.ipynb #b79b8edc
 FEWEST_ROWS, EXACT = 50, 1e-6  # the latter is a dispersion in standard units

@@ -6,7 +6,6 @@
 __all__ = ['require', 'checked']
 
 # %% ../../nbs/api/storage/checks.ipynb #5487c6ed
-from collections.abc import Hashable
 from functools import singledispatch
 from typing import Any
 
@@ -95,7 +94,7 @@ def _(marginal: Marginal) -> None:
 
 @_rules.register
 def _(column: Column) -> None:
-    require(isinstance(column.name, Hashable), "a column's name is not one")
+    require(isinstance(column.name, int | str), "a column's name is not one")
     require(column.kind in ("number", "datetime", "category"), "a column is of an unknown kind")
     require(column.distribution is None or hasattr(column.distribution, "dist"), "a distribution is not one")
     if column.distribution is not None:
