@@ -23,9 +23,11 @@ from .codec import Decoder, Encoder
 class Kind(Protocol):
     "How an entry is written and read."
 
-    def write(self, value: Any, encoder: Encoder) -> Any: ...
+    def write(self, value: Any, encoder: Encoder) -> Any:
+        "The JSON node for a value."
 
-    def read(self, node: Any, decoder: Decoder, place: str) -> Any: ...
+    def read(self, node: Any, decoder: Decoder, place: str) -> Any:
+        "The value of a JSON node. An error names its `place` in the document."
 
 
 @dataclass(frozen=True)
@@ -36,10 +38,12 @@ class Value:
     dtypes: str = ""
 
     def write(self, value: Any, encoder: Encoder) -> Any:
+        "The value as the codec writes it."
         plain = isinstance(value, np.generic) and self.types is not object
         return encoder(value.item() if plain else value)
 
     def read(self, node: Any, decoder: Decoder, place: str) -> Any:
+        "The decoded value, or a `ValueError` if it has another type."
         value = decoder(node)
         if not isinstance(value, self.types) or self.dtypes and value.dtype.kind not in self.dtypes:
             raise ValueError(f"{place} has the wrong type")
@@ -59,9 +63,11 @@ class Each:
     length: int | None = None
 
     def write(self, value: Any, encoder: Encoder) -> Any:
+        "A list with a node for each item."
         return [self.kind.write(item, encoder) for item in value]
 
     def read(self, node: Any, decoder: Decoder, place: str) -> Any:
+        "A tuple of the items, or a `ValueError` unless the node is a list of the right length."
         if not isinstance(node, list) or self.length not in (None, len(node)):
             raise ValueError(f"{place} is not a list of the right length")
         return tuple(self.kind.read(item, decoder, place) for item in node)
@@ -75,9 +81,11 @@ class Maybe:
     default: Any = None
 
     def write(self, value: Any, encoder: Encoder) -> Any:
+        "Null for `None`, or else the value's node."
         return None if value is None else self.kind.write(value, encoder)
 
     def read(self, node: Any, decoder: Decoder, place: str) -> Any:
+        "The `default` for null, or else the node's value."
         return self.default if node is None else self.kind.read(node, decoder, place)
 
 # %% ../../nbs/api/storage/kinds.ipynb #0357f6f8
@@ -92,6 +100,7 @@ class Part:
         self.make, self.entries = make, entries
 
     def write(self, value: Any, encoder: Encoder) -> Any:
+        "A JSON object with a key for each entry."
         return {
             key: entry.write(value, encoder)
             if isinstance(entry, Part)
@@ -112,4 +121,5 @@ class Part:
         return state
 
     def read(self, node: Any, decoder: Decoder, place: str) -> Any:
+        "The checked object that the node's entries make."
         return checked(self.make(**self._fill({}, node, decoder, place)))

@@ -45,6 +45,7 @@ class Option:
 
     @classmethod
     def of(cls, axis: Axis, values: Floats, size: int) -> Option:
+        "With the first `size` functions after the constant, at these `values` of the input."
         functions = axis.basis.evaluate(axis.nodes(values), N := axis.basis.available(size + 1))
         return cls(axis, np.pad(functions[:, 1:], ((0, 0), (0, size + 1 - N))))
 
