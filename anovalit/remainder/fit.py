@@ -101,13 +101,14 @@ def _fits(
 # %% ../../nbs/api/remainder/fit.ipynb #f48c5a6c
 SHARES = np.array([0, 0.25, 0.5, 0.75])  # β
 EVENNESS = 70  # the charge is this many times (β − ½)² over the effective rows
-LEAST_GAIN, LEAST_EXPLAINED = 0.005, 0.03  # of the expansion's error, and of the constant model's
+LEAST_GAIN = 0.005, 8  # this share of the expansion's error, and so many rows' worth
+LEAST_EXPLAINED = 0.03  # of the constant model's error
 
 
 def _choice(
     state: State, alone: Member, pilot: Member, joint: Member, listed: Layout, rates: int
 ) -> tuple[float, float]:
-    "The best β, and the share of the expansion's error that it saves, less one standard error."
+    "The best β, and the share of the expansion's error that it saves."
     (y, w), error = (state.batch.y, state.batch.w), state.likelihood.error
     after = np.array([w * error(y, share * pilot.unseen + (1 - share) * joint.unseen) for share in SHARES])
     each = after[len(SHARES) // 2] / (after[len(SHARES) // 2].sum() or 1)
@@ -115,11 +116,9 @@ def _choice(
         each @ each
     )
     errors = after.sum(axis=1) * (1 + charges + choice_optimism(state, [], rates))
-    best, own = errors.argmin(), w * error(y, alone.unseen)
-    before = float(own.sum()) * (1 + choice_optimism(state, state.batch.F.layout.terms))
+    before = float(w @ error(y, alone.unseen)) * (1 + choice_optimism(state, state.batch.F.layout.terms))
     before = min(before, (1 - LEAST_EXPLAINED) * state.likelihood.baseline(y, w))
-    chance = np.sqrt(len(w)) * np.std(own - after[best])
-    return float(SHARES[best]), float(1 - (errors[best] + chance) / (before or 1))
+    return float(SHARES[errors.argmin()]), float(1 - errors.min() / (before or 1))
 
 # %% ../../nbs/api/remainder/fit.ipynb #b79b8edc
 FEWEST_ROWS, EXACT = 50, 1e-6  # the latter is a dispersion in standard units
@@ -220,7 +219,7 @@ def fit_remainder(
     pilot, joint = _fits(state, linear, kept, mains, process, nystrom(values))
     full = Member.of(joint)
     share, gain = _choice(state, alone, pilot, full, layout.subset(kept), len(kernel.coordinates))
-    if gain < LEAST_GAIN and not forced:
+    if gain < LEAST_GAIN[0] + LEAST_GAIN[1] / n and not forced:
         return None
 
     if not np.isclose(sampled := state.weight / training.total_weight, 1, rtol=1e-9):

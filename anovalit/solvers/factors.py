@@ -133,12 +133,15 @@ class Diagonal:
 
     @property
     def log_determinant(self) -> float:
+        "Of the inverse."
         return float(np.log(self.variances).sum())
 
     def block(self, which: Ints) -> Floats:
+        "Some rows and columns of the inverse."
         return np.diag(self.variances[which])
 
     def times(self, columns: Array) -> Array:
+        "The root of the inverse times `columns`."
         return np.asarray(columns * np.sqrt(self.variances)[:, None])
 
     def __call__(self, gradient: Array) -> Array:
@@ -153,13 +156,16 @@ class PerOutput:
 
     @cached_property
     def variances(self) -> Floats:
+        "The diagonal of the inverse, averaged over the outputs."
         return np.asarray(np.mean([factor.variances for factor in self.factors], axis=0))
 
     @property
     def log_determinant(self) -> float:
+        "Of the inverse, averaged over the outputs."
         return float(np.mean([factor.log_determinant for factor in self.factors]))
 
     def block(self, which: Ints) -> Floats:
+        "Some rows and columns of the inverse, averaged over the outputs."
         return np.asarray(sum(factor.block(which) for factor in self.factors) / len(self.factors))
 
     def times(self, columns: Array) -> Array:

@@ -58,6 +58,7 @@ class Contents:
 
     @property
     def model(self) -> Model:
+        "The fitted estimator."
         return self.output.model
 
     @cached_property
@@ -127,6 +128,7 @@ class Contents:
             yield f"The effect of {first} also depends on {listed(others)}."
 
     def ranking(self) -> Section:
+        "A bar for each ranked input's share, and what that leaves for the others."
         table = self.ranked
         rest = [j for j in range(len(self.model.columns_)) if j not in table.index]
         names = [Link(input_of(self.model, j), f"input-{j}") for j in table.index]
@@ -148,6 +150,7 @@ class Contents:
         return Section("Which inputs matter", [text, Table(["Input", "", "Share"], list(rows)), *more])
 
     def effects(self) -> Section:
+        "A panel for each ranked input, or for each part of a date."
         output, several = self.output, len(self.outputs) > 1
         subject = f"the {output.name.split()[0]} of each class" if several else subject_of(output)
         if output.scale == "probability":
@@ -169,6 +172,7 @@ class Contents:
         return Section("What each input does", [text], panels)
 
     def classes(self) -> Section:
+        "For each class, its share of the rows and the input that moves it most."
         entries, validation = [], self.model.fit_.validation
         shares = class_shares(validation, len(self.outputs)) if validation else [0] * len(self.outputs)
         for k, (output, share) in enumerate(zip(self.outputs, shares)):
@@ -186,6 +190,7 @@ class Contents:
         return self.outputs[int(np.argmax([table["effect"] ** 2 @ table["share"] for table in tables]))]
 
     def together(self) -> Iterator[Section]:
+        "The section on interactions, unless they are too faint to show."
         terms = self.terms.terms
         shares = terms["sobol"].groupby(terms["order"].clip(upper=3)).sum()
         shares = shares.rename({1: "Each input by itself", 2: "Pairs of inputs", 3: "Three or more inputs"})
@@ -211,6 +216,7 @@ class Contents:
         )
 
     def errors(self) -> Iterator[Section]:
+        "The section on how good the predictions are, if the fit has a validation."
         if (validation := self.model.fit_.validation) is None:
             return
         figures = validation.figures.dropna()
