@@ -2,7 +2,7 @@
 
 Each figure is a geometric mean of ratios to the default, so an error above 1 shows that the heuristic earns
 its place. The cases are the public tables that defaults may be tuned on, and the test functions with noise
-and without. A variant takes about three minutes; `--rows` and `--every` shorten that.
+and without. `--rows` and `--every` shorten a run.
 """
 
 import warnings
