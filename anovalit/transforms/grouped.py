@@ -6,7 +6,7 @@
 __all__ = ['DENSE_ENTRIES', 'MANY_COLUMNS', 'Plan', 'GroupedTransform', 'summed_gram']
 
 # %% ../../nbs/api/transforms/grouped.ipynb #88c83405
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from math import inf
@@ -219,16 +219,29 @@ class GroupedTransform(_Operator):
             total[task.share.coefficients] += part
         return total
 
+    def _by_blocks(self, columns: int) -> bool:
+        return columns >= MANY_COLUMNS and all(isinstance(task.share.engine, Direct) for task in self._tasks)
+
+    @cached_property
+    def _first_block(self) -> Floats:
+        "It is kept, since it is often the whole matrix, and a solver needs it in every pass."
+        return self.dense(self._row_chunks(self.shape[0])[0])
+
+    def _blocks(self) -> Iterator[tuple[slice, Floats]]:
+        for rows in self._row_chunks(self.shape[0]):
+            yield rows, self.dense(rows) if rows.start else self._first_block
+
     def _matmat(self, C: Array) -> Array:
-        if C.shape[1] < MANY_COLUMNS or not all(
-            isinstance(task.share.engine, Direct) for task in self._tasks
-        ):
+        if not self._by_blocks(C.shape[1]):
             return np.array([self._matvec(c) for c in C.T]).T  # in which order a sum over the classes is fast
         with threaded_blas(2 * self.shape[0] * C.size):
-            return np.concatenate([self.dense(rows) @ C for rows in self._row_chunks(self.shape[0])])
+            return np.concatenate([block @ C for _, block in self._blocks()])
 
     def _rmatmat(self, Y: Array) -> Array:
-        return np.column_stack([self._rmatvec(y) for y in Y.T])
+        if not self._by_blocks(Y.shape[1]):
+            return np.column_stack([self._rmatvec(y) for y in Y.T])
+        with threaded_blas(2 * self.shape[1] * Y.size):
+            return np.asarray(sum(block.T @ Y[rows] for rows, block in self._blocks()))
 
     @cached_property
     def _transposed(self) -> LinearOperator:
