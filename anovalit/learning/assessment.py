@@ -11,11 +11,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..expansion import Expansion
-from ..inference.laplace import left_out
+from ..inference.laplace import left_out, odds
 from .noise import Noise
 from .result import Uncertainty
 from .validation import NEW_ROWS, TRAINING_ROWS, Predictions, Validation
-from ..likelihoods.base import Likelihood
+from ..likelihoods.base import Likelihood, per_row
 from ..numerics.arrays import Floats
 from ..selection.growth import choice_freedom
 from ..selection.prior import Prior
@@ -48,12 +48,18 @@ class Assessment:
     def _pull(self, leverage: Floats) -> Floats:
         return np.asarray(np.minimum(leverage * self.batch.w / self.counts, np.clip(leverage, 0.95, 0.9999)))
 
-    def uncertainty(self, posterior: Posterior, whole: tuple[Floats, Floats] | None = None) -> Uncertainty:
-        "The errors to expect on new rows. `whole` has the scores and leverages of a model with a remainder."
+    def uncertainty(
+        self, posterior: Posterior, whole: tuple[Floats, Floats, Floats] | None = None
+    ) -> Uncertainty:
+        "The errors to expect on new rows. `whole` has another model's scores, leverages and working residuals."
         (y, w), likelihood = (self.batch.y, self.batch.w), self.likelihood
         leverage = posterior.leverage(self.batch) if posterior.leverage else np.zeros(len(w))
-        scores, influence = whole or (self.batch.scores(self.expansion.coefficients), leverage)
-        unseen = left_out(likelihood, y, scores, self._pull(influence))
+        if whole:
+            scores, influence, working = whole
+            unseen = scores - per_row(odds(self._pull(influence)), scores) * working
+        else:
+            scores, influence = self.batch.scores(self.expansion.coefficients), leverage
+            unseen = left_out(likelihood, y, scores, self._pull(influence))
         error, baseline = self.optimism * (w @ likelihood.error(y, unseen)), likelihood.baseline(y, w)
         unexplained = min(float(error / baseline), 1.0) if baseline else 0.0
         predictions = Predictions.of(likelihood, y, unseen, w, self.counts, scores, self.optimism)

@@ -73,7 +73,11 @@ def completed(
         each = [optimism(part, min(search.weight, search.state.weight)) for part in (prior, mains)]
         assessment = replace(assessment, optimism=float(np.interp(joint.pilot_share, [0, 1], each)))
     checked = slice(len(assessment.counts))
-    whole = scores[checked] + assessment.batch.offset, joint.leverage[checked]
+    whole = (
+        scores[checked] + assessment.batch.offset,
+        joint.leverage[checked],
+        standard.unit * joint.working[checked],
+    )
     return replace(
         fit, uncertainty=replace(assessment.uncertainty(posterior, whole), draws=standard.unit * joint.draws)
     )

@@ -195,7 +195,7 @@ def _assessed(
     assessment = Assessment(
         batch, counts_of(training, rows), fit.expansion, likelihood, factor, numeric, training.rows
     )
-    found = assessment.uncertainty(Posterior(), (unseen, np.zeros(len(rows))))
+    found = assessment.uncertainty(Posterior(), (unseen, np.zeros(len(rows)), 0 * unseen))
     validation = found.validation and replace(found.validation, subject=structure.subject)
     return replace(fit, uncertainty=replace(found, draws=fit.draws, validation=validation))
 

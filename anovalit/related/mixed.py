@@ -176,6 +176,9 @@ class MixedState(State):
             np.clip(self.likelihood.dispersion(float(squares), information, self.spare), *DISPERSIONS)
         )
 
+    def _renewed(self) -> MixedState:
+        return self  # the weights belong to the system of the levels, which `moved` renews
+
     def retained(self, F: GroupedTransform) -> Floats:
         system = self.likelihood.system
         squares = F.squares(system.weights) + np.finfo(float).tiny

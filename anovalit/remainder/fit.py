@@ -14,11 +14,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..inference.grams import DENSE_LIMIT, SINGLE_NOISE, Gram
-from ..inference.laplace import MODE_STEPS, MODE_TOLERANCE, State, gram_weights, laplace
+from ..inference.laplace import MODE_STEPS, MODE_TOLERANCE, State, gram_weights, laplace, odds
 from ..inputs.columns import Column
 from ..inputs.rows import Rows
 from ..inputs.training import Training
-from ..likelihoods.base import SquaredError, row_sums
+from ..likelihoods.base import SquaredError, per_row, row_sums
 from ..numerics.arrays import Array, Floats
 from .centres import Joint, Nystrom, centres_of
 from .coordinates import SHARED, first_kernel
@@ -105,17 +105,15 @@ LEAST_GAIN = 0.005, 8  # this share of the expansion's error, and so many rows' 
 LEAST_EXPLAINED = 0.03  # of the constant model's error
 
 
-def _choice(
-    state: State, alone: Member, pilot: Member, joint: Member, listed: Layout, rates: int
-) -> tuple[float, float]:
+def _choice(state: State, alone: Member, pilot: Member, joint: Member, listed: Layout) -> tuple[float, float]:
     "The best β, and the share of the expansion's error that it saves."
     (y, w), error = (state.batch.y, state.batch.w), state.likelihood.error
-    after = np.array([w * error(y, share * pilot.unseen + (1 - share) * joint.unseen) for share in SHARES])
+    after = np.array([w * error(y, joint.mixed(pilot, share).unseen) for share in SHARES])
     each = after[len(SHARES) // 2] / (after[len(SHARES) // 2].sum() or 1)
     charges = (1 - SHARES) * choice_optimism(state, listed.terms) + EVENNESS * (SHARES - 0.5) ** 2 * (
         each @ each
     )
-    errors = after.sum(axis=1) * (1 + charges + choice_optimism(state, [], rates))
+    errors = after.sum(axis=1) * (1 + charges)
     before = float(w @ error(y, alone.unseen)) * (1 + choice_optimism(state, state.batch.F.layout.terms))
     before = min(before, (1 - LEAST_EXPLAINED) * state.likelihood.baseline(y, w))
     return float(SHARES[errors.argmin()]), float(1 - errors.min() / (before or 1))
@@ -151,6 +149,7 @@ class JointFit:
     draws: Floats  # deviations of the coefficients, along a last axis; the first go with the remainder's
     remainder: Remainder
     leverage: Floats  # of the first rows of the sample, per unit of weight
+    working: Floats  # what each of those rows adds to its own scores, over the odds of its leverage
     pilot_share: float = 0.0  # β
 
 
@@ -170,8 +169,8 @@ def _on_all_rows(
     )
 
 
-def _split(joint: State, nystrom: Nystrom, c: Floats, leverage: Floats, seed: int) -> JointFit:
-    first, c = joint.batch.F.first, joint.likelihood.identified(c)
+def _split(joint: State, nystrom: Nystrom, leverage: Floats, working: Floats, seed: int) -> JointFit:
+    first, c = joint.batch.F.first, joint.likelihood.identified(joint.mode)
     draws = posterior_of(joint.covariance, joint.dispersion, joint.likelihood, c, 0, 1, seed).draws
     assert draws is not None
     weights, deviations = (
@@ -179,7 +178,7 @@ def _split(joint: State, nystrom: Nystrom, c: Floats, leverage: Floats, seed: in
         nystrom.weights(draws[first:, ..., :REMAINDER_DRAWS]),
     )
     remainder = Remainder(nystrom.kernel, nystrom.centres, weights, deviations.reshape(*weights.shape, -1))
-    return JointFit(joint.batch.F.expansion.plan, c[:first], draws[:first], remainder, leverage)
+    return JointFit(joint.batch.F.expansion.plan, c[:first], draws[:first], remainder, leverage, working)
 
 
 def fit_remainder(
@@ -218,16 +217,19 @@ def fit_remainder(
     tick()
     pilot, joint = _fits(state, linear, kept, mains, process, nystrom(values))
     full = Member.of(joint)
-    share, gain = _choice(state, alone, pilot, full, layout.subset(kept), len(kernel.coordinates))
+    share, gain = _choice(state, alone, pilot, full, layout.subset(kept))
     if gain < LEAST_GAIN[0] + LEAST_GAIN[1] / n and not forced:
         return None
 
     if not np.isclose(sampled := state.weight / training.total_weight, 1, rtol=1e-9):
         joint, share = _on_all_rows(joint, nystrom, training, batch_of, tick), share * sampled
+    both = full.mixed(pilot, share)
+    added = joint.batch.scores(both.coefficients) - both.unseen
+    working = added / per_row(odds(both.leverage) + np.finfo(float).eps, added)
     leverage = (share * pilot.leverage + (1 - share) * sampled * full.leverage) / state.batch.w
     joint = replace(joint, mode=share * pilot.coefficients + (1 - share) * joint.mode)
     if excluded and constrain:
         joint, face = constrain(joint, layout.subset(kept))
         own = Member.of(replace(joint, covariance=face)).leverage / joint.batch.w
         leverage = share * pilot.leverage / state.batch.w + (1 - share) * own
-    return replace(_split(joint, nystrom, joint.mode, leverage, seed), pilot_share=share)
+    return replace(_split(joint, nystrom, leverage, working, seed), pilot_share=share)

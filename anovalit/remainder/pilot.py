@@ -71,6 +71,11 @@ class Member:
         "The mode of a posterior."
         return cls(state.mode, state.unseen, state.leverage)
 
+    def mixed(self, other: Member, share: float) -> Member:
+        "The weighted mean of two fits, of which the `other` has this `share`."
+        parts = zip(vars(self).values(), vars(other).values())
+        return Member(*((1 - share) * own + share * theirs for own, theirs in parts))
+
     def calibrated(self, likelihood: Likelihood, batch: Batch, information: float) -> Member:
         "For the true targets of `batch`, from a fit to a working response with this mean `information`."
         ridge = 0 if likelihood.dispersed else (STEEPEST * information) ** -2
