@@ -14,6 +14,7 @@ import anovalit as al
 from anovalit.bases.adapted import Adapted
 from anovalit.inputs import training
 from anovalit.monotone.certificate import Cone
+from anovalit.monotone.projection import onto_half_spaces
 from anovalit.terms import Layout, boxes, union
 from anovalit.transforms.grouped import Plan
 
@@ -126,6 +127,20 @@ def test_the_bound_is_the_least_rise_where_terms_share_one_input():
     bounds, cuts = cone.bounds(c[cone.positions])
     np.testing.assert_allclose(bounds, -np.diff(values, axis=1).max(axis=(0, 2)))
     np.testing.assert_allclose(cuts @ c[cone.positions], bounds)
+
+
+@pytest.mark.parametrize("count", [1, 12, 30, 80])
+@pytest.mark.parametrize("dependent", [False, True])
+def test_the_nearest_point_does_not_depend_on_the_normals_that_are_expected_to_hold_it(count, dependent):
+    rng = np.random.default_rng(count)
+    y, normals = rng.normal(size=30) - 1, rng.normal(size=(count, 30)) + 0.3
+    if dependent:
+        normals = np.vstack([normals[:5], normals[:5].sum(axis=0), np.zeros(30), normals])
+    nearest = y + optimize.nnls(normals.T, -y)[0] @ normals
+    for held in range(len(normals) + 1):
+        point, active = onto_half_spaces(y, normals, held)
+        np.testing.assert_allclose(point, nearest, atol=1e-10)
+        np.testing.assert_allclose(normals[active] @ point, 0, atol=1e-10)
 
 
 @pytest.mark.parametrize("classify", [False, True])

@@ -33,16 +33,18 @@ def _root(state: State) -> Floats:
     return np.asarray(state.covariance.root, float)
 
 
-def _projected(state: State, cone: Cone, target: Floats, cuts: Floats) -> tuple[Floats, Floats, float]:
-    "All coefficients, the cuts that hold them, and the most that further rounds could gain."
-    root, own = _root(state), cone.positions
-    covariance = (rows := root[own]) @ rows.T
-    lower = np.linalg.cholesky(covariance + 1e-12 * np.diag(covariance.diagonal()))
-    projection = Projection(cone, lower, cuts)
+def _projection(state: State, cone: Cone, cuts: Floats) -> Projection:
+    covariance = (rows := _root(state)[cone.positions]) @ rows.T
+    return Projection(cone, np.linalg.cholesky(covariance + 1e-12 * np.diag(covariance.diagonal())), cuts)
+
+
+def _projected(state: State, projection: Projection, target: Floats) -> tuple[Floats, float]:
+    "All coefficients, and the most that further rounds could gain."
+    root, own = _root(state), projection.cone.positions
     certified, gap = projection(target[own], TOLERANCE * state.weight)
-    c = target + root @ (rows.T @ linalg.cho_solve((lower, True), certified - target[own]))
+    c = target + root @ (root[own].T @ linalg.cho_solve((projection.lower, True), certified - target[own]))
     c[own] = certified
-    return c, projection.cuts, gap
+    return c, gap
 
 # %% ../../nbs/api/monotone/mode.ipynb #36d26fc2
 STEPS = 8
@@ -85,12 +87,15 @@ def constrained(state: State, cone: Cone, weight: float, fixed: bool = False) ->
     c, (value, slopes) = state.mode, risk.evaluate(state.mode)
     cuts: Floats = np.zeros((0, len(cone.positions)))
     tilt = slopes + 2 * state.dispersion * state.precision * c
+    before = None
     for step in range(STEPS if cone.rises else 0):
+        if state is not before:
+            projection = _projection(state, cone, cuts)
         penalty, tolerance = state.dispersion * state.precision, TOLERANCE * weight
         gradient = slopes + 2 * penalty * c - tilt
         target = c - state.covariance(gradient) / (2 * state.dispersion)
-        trial, cuts, gap = _projected(state, cone, target, cuts)
-        slope = float(gradient @ (trial - c))
+        trial, gap = _projected(state, projection, target)
+        cuts, slope = projection.cuts, float(gradient @ (trial - c))
         if not step:
             c, (value, slopes) = trial, risk.evaluate(trial)
         elif slope < 0:
