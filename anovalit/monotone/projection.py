@@ -22,7 +22,12 @@ INDEPENDENT = 1e-8  # the least distance of a unit normal from the span of those
 def _triangle(matrix: Floats) -> Floats:
     "The $R$ of a QR decomposition. LAPACK's recursive method takes two thirds of the time of NumPy's."
     size = min(matrix.shape)
-    return np.triu(linalg.lapack.dgeqrt(min(64, size), matrix)[0][:size])
+    return np.asarray(np.triu(linalg.lapack.dgeqrt(min(64, size), matrix)[0][:size]))
+
+
+def _unit_vectors(mask: Array) -> Floats:
+    "These columns of the identity."
+    return np.equal.outer(np.arange(len(mask)), np.flatnonzero(mask)).astype(float)
 
 
 def _weights(R: Floats, held: int) -> Floats:
@@ -31,7 +36,7 @@ def _weights(R: Floats, held: int) -> Floats:
     solve = partial(linalg.solve_triangular, square, check_finite=False)
     signed = np.arange(R.shape[1] - 1) >= held
     while True:
-        beyond = np.linalg.qr(solve(np.equal.outer(range(held), np.flatnonzero(signed[:held])), trans="T"))[0]
+        beyond = np.linalg.qr(solve(_unit_vectors(signed[:held]), trans="T"))[0]
         weights, columns = np.zeros(len(signed)), np.r_[signed, True]
         small = np.vstack([beyond.T @ head[:, columns], R[held:, columns]])
         if small[:, :-1].size:
@@ -81,7 +86,7 @@ class Projection:
                 shapes.pop(rise.places[0], None)
         free = np.isin(np.arange(len(c)), [place for main in mains for place in main.places])
         scaled = [np.bincount(places, c[places], len(c)) for places in shapes.values()]
-        span = np.column_stack([np.equal.outer(range(len(c)), np.flatnonzero(free)), *scaled])
+        span = np.column_stack([_unit_vectors(free), *scaled])
         if not span.size:
             return 0 * c
         Q, R = np.linalg.qr(self.whitened(span))
