@@ -161,6 +161,10 @@ class Column:
         # A file of new rows may bring as text what was a number in training, and the reverse.
         return {key(level): code for key in (plainly, str, _level) for code, level in enumerate(self.levels)}
 
+    @cached_property
+    def _labels(self) -> Array:
+        return np.array([*self.levels, None], object)
+
     def encode(self, values: Any, warn: bool = True, check_unit: bool = False) -> Floats:
         "The values as numbers, seconds or level codes."
         values = values if isinstance(values, pd.Series) else pd.Series(values)
@@ -224,9 +228,7 @@ class Column:
         "Encoded values in the data's own units or labels."
         points = np.asarray(points, float)
         if self.kind == "category":
-            return np.asarray(
-                np.array([*self.levels, None], object)[np.nan_to_num(points, nan=-1).astype(int)]
-            )
+            return np.asarray(self._labels[np.nan_to_num(points, nan=-1).astype(int)])
         return np.asarray(
             np.round(points * 1e6).astype("datetime64[us]") if self.kind == "datetime" else points
         )
