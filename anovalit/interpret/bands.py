@@ -16,6 +16,7 @@ from anovalit.interpret.effects import (
     centring_of,
     check_scale,
     half_width,
+    posterior_deviation,
     term_draws,
     with_draws,
 )
@@ -72,7 +73,7 @@ def effect(
     shown = partial(on_scale, fit, scale=scale)
     if level is None or values.shape[-1] == 1:
         return shown(values[..., 0]), None, None
-    half = half_width(np.sqrt(np.mean((values[..., 1:] - values[..., :1]) ** 2, axis=-1)), level)
+    half = half_width(posterior_deviation(values), level)
     if fit.alpha is None:
         half *= 1 + min(WIDENING * _relative_error(fit, term, label, values), MOST_WIDENING)
     return shown(values[..., 0]), shown(values[..., 0] - half), shown(values[..., 0] + half)

@@ -45,9 +45,8 @@ class Control:
     @classmethod
     def of(cls, fit: Fit, centring: Centring, coefficients: Floats, weights: Floats) -> Control:
         "For a model of one output that is not constant."
-        inputs = [term[0] for term in centring.terms if len(term) == 1]
-        rules = {j: Rule.of(fit.axes[j], centring.others.get(j)) for j in inputs}
-        factors = {j: _factor(fit, centring, j, rules[j].points, coefficients, weights) for j in inputs}
+        rules = {j: Rule.of(fit.axes[j], centring.others.get(j)) for j in centring.inputs}
+        factors = {j: _factor(fit, centring, j, rules[j].points, coefficients, weights) for j in rules}
         return cls(to_target(fit, mean_draws(centring, coefficients, weights)), rules, factors)
 
     def factor(self, j: int, values: Floats) -> Floats:

@@ -9,7 +9,7 @@ __all__ = ['VIEWS', 'date_of', 'cycles']
 import numpy as np
 import pandas as pd
 
-from .effects import centring_of, check_level, half_width, with_draws
+from .effects import centring_of, check_level, half_width, posterior_deviation, with_draws
 from .grids import Grid
 from .tabulation import CELLS
 from ..learning.result import Fit
@@ -69,7 +69,7 @@ def cycles(
         effect = values[:, 0]
         half: Floats = np.full(len(effect), np.nan)
         if level is not None and values.shape[1] > 1:
-            half = half_width(np.sqrt(np.mean((values[:, 1:] - values[:, :1]) ** 2, axis=1)), level)
+            half = half_width(posterior_deviation(values), level)
         figures = {
             "effect": effect,
             "low": effect - half,

@@ -197,7 +197,7 @@ def covariances(
     scales = np.linalg.norm(functions := _deviations(functions, shares), axis=0)
     functions, width = functions[:, scales > 0] / scales[scales > 0], max(map(len, needs), default=1)
     variables = np.array([term + (-1,) * (width - len(term)) for term in needs], np.int32).reshape(-1, width)
-    gram, inputs = functions.T @ functions, [j for j, *more in centring_of(fit).terms if not more]
+    gram, inputs = functions.T @ functions, centring_of(fit).inputs
     described = {"variables": variables[scales > 0], "twins": dependence.twins, "rows": rows}
 
     def moments(draws: Floats, model: Callable[[Floats], Floats]) -> Covariances:

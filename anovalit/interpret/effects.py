@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['SCALES', 'per_fit', 'Centring', 'centring_of', 'with_draws', 'mean_draws', 'term_draws', 'check_scale', 'check_level',
-           'half_width']
+           'half_width', 'posterior_deviation']
 
 # %% ../../nbs/api/interpret/effects.ipynb #2e1678ad
 from collections.abc import Callable, Hashable, Mapping, Sequence
@@ -71,6 +71,11 @@ class Centring:
             remainder = CentredRemainder(fit.remainder, {j: fit.axes[j].column for j in inputs}, rules)
         terms = sort_terms([*expansion.layout.terms[1:], *zip(inputs)])
         return cls(grams, expansion, fit.expansion.centring(means)[1], remainder, terms, others)
+
+    @property
+    def inputs(self) -> list[int]:
+        "The positions of the inputs that the model uses."
+        return [term[0] for term in self.terms if len(term) == 1]
 
     @property
     def mean(self) -> Floats:
@@ -145,3 +150,8 @@ def check_level(level: float) -> None:
 def half_width(deviation: Floats, level: float) -> Floats:
     "Half the length of a normal interval with this standard deviation."
     return np.asarray(special.ndtri((1 + level) / 2) * deviation)
+
+
+def posterior_deviation(values: Floats) -> Floats:
+    "The root mean square distance of the draws from the estimate, which comes first on the last axis."
+    return np.asarray(np.sqrt(np.mean((values[..., 1:] - values[..., :1]) ** 2, axis=-1)))

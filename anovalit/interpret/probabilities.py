@@ -14,7 +14,14 @@ from scipy import special
 from scipy.stats import qmc
 
 from .bands import Band
-from .effects import centring_of, half_width, per_fit, term_draws, with_draws
+from anovalit.interpret.effects import (
+    centring_of,
+    half_width,
+    per_fit,
+    posterior_deviation,
+    term_draws,
+    with_draws,
+)
 from .predictions import scores
 from .quadrature import Rule
 from ..learning.result import Fit
@@ -82,5 +89,5 @@ def probabilities(fit: Fit, term: Term, grids: Sequence[Floats], level: float | 
     if level is None or found.shape[-1] == 1:
         return found[..., 0], None, None
     odds = special.logit(np.clip(found, TINY, 1 - np.finfo(float).eps))
-    half = half_width(np.sqrt(np.mean((odds[..., 1:] - odds[..., :1]) ** 2, axis=-1)), level)
+    half = half_width(posterior_deviation(odds), level)
     return found[..., 0], special.expit(odds[..., 0] - half), special.expit(odds[..., 0] + half)

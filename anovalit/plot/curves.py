@@ -113,10 +113,8 @@ Shown = tuple[Scale, Floats]  # with the (labels, 3, points) effects and ends of
 
 def curves_of(output: Output, j: int, name: str, level: float) -> dict[str, Shown]:
     "For each part of an input, as `parts_of` names them."
-    labels = output.labels
-    each = [
-        parts_of(replace(output, label=label), j, level if len(labels) == 1 else None) for label in labels
-    ]
+    outputs = output.each
+    each = [parts_of(one, j, level if len(outputs) == 1 else None) for one in outputs]
     found = {}
     for part, (grid, _) in each[0].items():
         curves = np.array([parts[part][1][FIGURES].to_numpy().T for parts in each])
@@ -175,8 +173,7 @@ def effects(
     model.score_of(output.label, required=output.scale != "probability")  # only probabilities share a panel
     if columns is None:
         indices = indices_of(model, label, scale=scale)
-        mains, _ = leading([name for name in ranked_inputs(indices) if (name,) in acting], top)
-        columns = mains
+        columns = leading([name for name in ranked_inputs(indices) if (name,) in acting], top)[0]
         if not indices.variance or not columns:
             return np.array(
                 [notice(ax, "No input has an effect on its own." if indices.variance else CONSTANT)]

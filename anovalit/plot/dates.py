@@ -62,12 +62,11 @@ def parts_of(output: Output, j: int, level: float | None) -> dict[str, tuple[Gri
     every = [cycles(fit, None, k) for k in range(len(centring_of(fit).mean) * chances)]
     for part, table in tables.items():
         if chances:
-            which = model.classes_.tolist().index(output.label)
             scores = of_classes(np.column_stack([each[part]["effect"] for each in every]))[:, None].repeat(
                 3, 1
             )
-            scores[..., which] += table[FIGURES].to_numpy() - table[["effect"]].to_numpy()
-            table[FIGURES] = averaged(fit, (j,), scores, which)
+            scores[..., output.position] += table[FIGURES].to_numpy() - table[["effect"]].to_numpy()
+            table[FIGURES] = averaged(fit, (j,), scores, output.position)
         else:
             table[FIGURES] = on_scale(fit, table[FIGURES].to_numpy(), output.scale)
     tables = {part: _by_month(table) if part == "month" else table for part, table in tables.items()}

@@ -85,7 +85,7 @@ def calibration(
     model.score_of(label, required=False)
     validation, _ = _validation(model, X, y)
     labels = output.labels
-    tables = [validation.table(model.classes_.tolist().index(each) if classify else 0) for each in labels]
+    tables = [validation.table(each.position) for each in output.each]
     several, panel, lines = len(labels) > 1, canvas(ax, 3.8, 4.2 + 1.4 * (len(labels) > 1)), []
     panel.axline((0, 0), slope=1, color=GREY, linewidth=0.8, linestyle="--")
     for table, colour in zip(tables, cycle(CLASS_COLOURS if several else [BLUE])):

@@ -7,7 +7,7 @@ __all__ = ['RARE', 'class_labels', 'Output', 'round_factors']
 
 # %% ../../nbs/api/plot/outputs.ipynb #7ee0d25c
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,16 @@ class Output:
         return class_labels(self.model) if self.label is None else [self.label]
 
     @property
+    def each(self) -> list[Output]:
+        "An output for each of those `labels`."
+        return [replace(self, label=label) for label in self.labels]
+
+    @property
+    def position(self) -> int:
+        "Of its class among the model's; 0 for a regressor."
+        return int(self.model.classes_.tolist().index(self.label)) if is_classifier(self.model) else 0
+
+    @property
     def name(self) -> str:
         "What the effects are effects on."
         model, target = self.model, self.model.target_name_
@@ -106,7 +116,7 @@ class Output:
         "The effect of an input that does nothing."
         if self.scale != "probability":
             return 0.0
-        return float(mean_probabilities(self.model.fit_)[self.model.classes_.tolist().index(self.label)])
+        return float(mean_probabilities(self.model.fit_)[self.position])
 
     def shown(self, effects: Any) -> Any:
         "Effects as they are drawn."

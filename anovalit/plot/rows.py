@@ -97,7 +97,7 @@ def waterfall(
         steps = parts.contributions(values[None])[0]
         labels = term_labels(terms) + [REMAINDER] * (len(steps) - len(terms))
     else:
-        used, names = [j for j, *more in parts.centring.terms if not more], input_names(model, 24)
+        used, names = parts.centring.inputs, input_names(model, 24)
         steps = parts.shap_values(values[None])[0, used]
         labels = [f"{names[j]} = {_short_value(model.columns_[j], values[j])}" for j in used]
     score = parts.intercept + steps.sum()
@@ -108,7 +108,7 @@ def waterfall(
         chances = special.softmax(of_classes(scores(fit, values[None]).ravel()))
         classes, best = model.classes_.tolist(), chances.argmax()
         likeliest = f"; likeliest: {literal(classes[best])} ({chances[best]:.1%})" * (len(classes) > 2)
-        caption(panel, f"probability: {chances[classes.index(output.label)]:.1%}{likeliest}")
+        caption(panel, f"probability: {chances[output.position]:.1%}{likeliest}")
     return panel
 
 

@@ -15,7 +15,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap, LogNorm, Normalize
 
+from ..interpret.bands import effect
 from ..interpret.grids import Grid
+from ..interpret.probabilities import probabilities
 from ..interpret.tabulation import lift
 from ..numerics.arrays import Array, Floats
 from .dates import surface_grid
@@ -59,8 +61,12 @@ RISING = LinearSegmentedColormap.from_list("rising", SIGNED(np.linspace(0.5, 1))
 # %% ../../nbs/api/plot/surfaces.ipynb #f372e52f
 def masked_effect(output: Output, points: Mapping[int, Floats]) -> Any:
     "The effect on the product of these encoded values, as a masked array of slices over the last two."
-    model = output.model
-    values = model._band(tuple(points), list(points.values()), None, output.label, output.scale)[0]
+    model, term, grids = output.model, tuple(points), list(points.values())
+    column, sign = model.score_of(output.label)
+    if output.scale == "probability":
+        values = probabilities(model.fit_, term, grids, None, output.position)[0]
+    else:
+        values = sign * effect(model.fit_, term, grids, None, column, output.scale)[0]
     return np.ma.masked_array(values, lift(model.summary_, points) == 0).reshape(-1, *values.shape[-2:])
 
 # %% ../../nbs/api/plot/surfaces.ipynb #bb650b6b

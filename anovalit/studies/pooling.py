@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ..interpret.result import Sensitivity
+from ..interpret.sensitivity import SHARES
 from ..numerics.arrays import Floats
 
 # %% ../../nbs/api/studies/pooling.ipynb #0c79e8e0
@@ -24,7 +25,7 @@ def _pooled_table(tables: Sequence[pd.DataFrame], variances: Floats, errors: Flo
     def stacked(name: str) -> Floats:
         return np.array([table[name].reindex(pooled.index, fill_value=0) for table in tables])
 
-    for name in pooled.columns.intersection(["first_order", "total", "shapley", "ranking", "sobol"]):
+    for name in pooled.columns.intersection([*SHARES, "sobol"]):
         pooled[name] = value = weights @ (own := stacked(name))
         moved = np.linalg.norm((weights * errors)[:, None] * (own - value), axis=0)
         for end, sign in (f"{name}_low", -1), (f"{name}_high", 1):

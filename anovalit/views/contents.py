@@ -7,7 +7,7 @@ __all__ = ['MOST_INPUTS', 'MOST_INTERACTIONS', 'MOST_DRIVERS', 'DRIVING', 'VISIB
 
 # %% ../../nbs/api/views/contents.ipynb #a6567496
 from collections.abc import Hashable, Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -69,7 +69,7 @@ class Contents:
     @cached_property
     def outputs(self) -> list[Output]:
         "The one output, or each class."
-        return [replace(self.output, label=label) for label in self.output.labels]
+        return self.output.each
 
     @cached_property
     def ranked(self) -> pd.DataFrame:

@@ -236,7 +236,7 @@ def error_panels(output: Output, validation: Validation) -> Iterator[Panel]:
     "The calibration and, for a regressor, the residuals."
     model, classify = output.model, is_classifier(output.model)
     labels = output.labels
-    tables = [validation.table(model.classes_.tolist().index(each) if classify else 0) for each in labels]
+    tables = [validation.table(each.position) for each in output.each]
     if not len(table := tables[0]):
         return
     show = percent if classify else partial(number, digits=3)

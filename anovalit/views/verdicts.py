@@ -54,7 +54,7 @@ def _of_classes(output: Output, validation: Validation) -> Iterator[str]:
     figures, classes = validation.figures, output.model.classes_.tolist()
     right, baseline = (f"{figures[name]:.1%}" for name in ("accuracy", "baseline_accuracy"))
     label, shares = f"“{isolated(output.label)}”", class_shares(validation, len(classes))
-    own = shares[classes.index(output.label)] if output.label is not None else 0
+    own = shares[output.position] if output.label is not None else 0
     if own:
         yield f"Of the rows, {percent(own)} are {label}."
     row = f"a row that is {label} from one that is not" if len(classes) == 2 else "each class from the others"
@@ -63,7 +63,7 @@ def _of_classes(output: Output, validation: Validation) -> Iterator[str]:
     yield f"Its accuracy, the share of rows that get the right class, is {right}."
     yield f"Always guessing the commonest class would give {baseline}."
     if 0 < own < 2 * CAUGHT:
-        top = validation.table(classes.index(output.label))[::-1]
+        top = validation.table(output.position)[::-1]
         rows, caught = np.cumsum([top["share"], top["share"] * top["observed"] / own], axis=1)
         if rows[k := np.searchsorted(rows, CAUGHT)] < 0.5:
             some, found = percent(rows[k]), percent(caught[k])
