@@ -201,13 +201,10 @@ def caption(ax: Axes, text: str) -> None:
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[str], heading: str | None = None) -> None:
-    "A legend beside the plot. Labels are set afterwards, as older Matplotlib skips those like `_x`."
+    "A legend beside the plot."
     look: dict[str, Any] = {"fontsize": "small", "title_fontsize": "small", "frameon": False}
-    box = ax.legend(
-        handles, ["-"] * len(labels), loc="upper left", bbox_to_anchor=(1, 1), title=heading, **look
-    )
-    for text, label in zip(box.get_texts(), labels):
-        text.set_text(escape(label))
+    texts = [escape(label) for label in labels]
+    ax.legend(handles, texts, loc="upper left", bbox_to_anchor=(1, 1), title=heading, **look)
 
 
 def label_rows(ax: Axes, labels: Sequence[str]) -> None:

@@ -43,7 +43,7 @@ def _time(text: str, fold: int) -> datetime.time:
 
 
 def _zone(moment: datetime.datetime) -> str | None:
-    return getattr(moment.tzinfo, "key", getattr(moment.tzinfo, "zone", None))  # pandas 2 uses pytz's zones
+    return getattr(moment.tzinfo, "key", getattr(moment.tzinfo, "zone", None))  # zoneinfo's name, or pytz's
 
 
 def _timestamp(text: str, zone: str | None) -> Any:

@@ -95,7 +95,8 @@ class Question:
 
     def space(self) -> Space:
         "The inputs' joint distribution, if the runs reach that far."
-        axes, _ = self.fit.axes, self._marginals()
+        self._marginals()  # for its check of the reach
+        axes = self.fit.axes
         if not self.described:
             warn_caller(
                 "The inputs depend on each other in the data, but are drawn independently here. "

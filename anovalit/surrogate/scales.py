@@ -24,7 +24,7 @@ def _measure(column: Column, logarithm: bool) -> tuple[Floats, Floats, Floats] |
     "Points on one scale, their masses, and the two ends. `None` if the input has no logarithm."
     marginal, scale = column.marginal, np.log if logarithm else np.asarray
     if marginal.count is None:
-        low, near, high = marginal.quantiles([FAR_TAIL, 1e-6, 0])
+        low, near = marginal.quantiles([FAR_TAIL, 1e-6])
         high = marginal.points[::-1][np.searchsorted(np.cumsum(marginal.masses[::-1]), FAR_TAIL)]
         if logarithm and min(near, column.bounds[0]) <= 0:
             return None
