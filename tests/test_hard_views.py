@@ -212,11 +212,14 @@ def test_a_typed_value_is_used_and_close_stops_have_their_own_labels():
     X = pd.DataFrame({"latitude": np.random.default_rng(0).uniform(52.50, 52.54, 400)})
     explorer = al.explore(al.ANOVARegressor(**QUICK).fit(X, 1000 * (X.latitude - 52.5)))
     (box,), (*_, slider), (*_, image, _) = (
-        widgets(explorer, kind) for kind in ("Text", "SelectionSlider", "Image")
+        widgets(explorer, kind) for kind in ("Text", "SelectionSlider", "HTML")
     )
     assert len({label for label, _ in slider.options}) == len(slider.options) > 100
+    image.observe((redrawn := []).append, "value")
     box.value = "52.51234"
-    assert slider.value == "52.51234" and re.search(rb">12\.3\d*<", bytes(image.value))
+    assert len(redrawn) == 1
+    drawing = b64decode(re.search(r'base64,([^"]*)', image.value)[1])
+    assert slider.value == "52.51234" and re.search(rb">12\.3\d*<", drawing)
     for text in "north", "inf":
         box.value = text
         assert slider.value == "52.51234" and box.value.startswith("52.5123")

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from base64 import b64decode
+from html import unescape
 from pathlib import Path
 
 import nbformat
@@ -19,7 +20,7 @@ from sklearn.datasets import load_iris
 import anovalit as al
 from anovalit.plot.models import encode_row
 from anovalit.plot.scales import typical
-from anovalit.views import basis_viewer
+from anovalit.views import basis_viewer, cutoff_explorer
 from anovalit.views.bases import basis_figure
 from anovalit.views.cutoffs import cutoff_errors
 from anovalit.views.explorer import Pictures
@@ -51,12 +52,15 @@ def descendants(widget):
         yield from descendants(child)
 
 
+def images(widget):
+    """The drawing and the alternative text of each picture."""
+    html = "".join(w.value for w in descendants(widget) if type(w).__name__ == "HTML")
+    found = re.findall(r'<img src="[^,]*,([^"]*)" alt="([^"<>]*)"', html)
+    return [(b64decode(source), unescape(alt)) for source, alt in found]
+
+
 def pictures(widget):
-    return [
-        bytes(w.value)
-        for w in descendants(widget)
-        if type(w).__name__ == "Image" and w.layout.display is None
-    ]
+    return [drawing for drawing, _ in images(widget)]
 
 
 def test_every_control_of_the_explorer_changes_one_picture(table, model):
@@ -67,6 +71,13 @@ def test_every_control_of_the_explorer_changes_one_picture(table, model):
         before = pictures(explorer)
         control.index = 0 if control.index == len(control.options) - 1 else len(control.options) - 1
         assert len(pictures(explorer)) == 5 and sum(a != b for a, b in zip(before, pictures(explorer))) == 1
+
+
+def test_every_live_picture_says_in_words_what_it_shows(table, model):
+    views = al.explore(model), basis_viewer(), cutoff_explorer()
+    words = [alt for view in views for _, alt in images(view)]
+    assert len(words) == 7 and all(len(alt) > 30 for alt in words)
+    assert SCRIPT in words[0] and FORMULA in words[0] and "prediction: " in words[3]
 
 
 def test_the_explorers_row_ends_at_the_prediction(table, model):

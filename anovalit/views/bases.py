@@ -47,6 +47,7 @@ def basis_figure(basis: BasisLike = "cos", bandwidth: int = 5) -> Figure:
     density = basis.measure.pdf(x) if continuous else basis.measure.pmf(x)
     below.fill_between(x, density, color=GREY, alpha=0.4, linewidth=0, step="mid")
     below.set(ylabel="measure", yticks=[], ylim=(0, 1.1 * np.quantile(density, 0.97)))
+    figure.set_label(f"A chart of the first {last + 1} functions of the basis, above its measure.")
     return figure
 
 # %% ../../nbs/api/views/bases.ipynb #f821bc5e

@@ -101,6 +101,11 @@ def cutoff_figure(J1: int = 6, J2: int = 2, s1: float = 1, s2: float = 2, n: int
     label_rows(right, ["approximation", "variance", "total"])
     right.set_xticks([-6, -4, -2, 0, 2], ["10⁻⁶", "10⁻⁴", "0.01", "1", "100"])
     right.set(xlim=(-6, 4), xlabel="squared error")
+    figure.set_label(
+        f"The coefficients within the cutoffs {J1} and {J2}, and a chart of the squared error: "
+        f"{errors.approximation + errors.variance:.2g}, "
+        f"against a bound of {errors.approximation_bound + errors.variance_bound:.2g}."
+    )
     return figure
 
 
