@@ -41,8 +41,7 @@ class ANOVARegressor(RegressorMixin, SeveralOutputs):
         `basis`, `bandwidths`, `penalty`, `alpha` and `smoothness` is set, it is the squared error.
     link : "auto", "identity", "log" or "sqrt"
         The scale on which the terms add up. "auto" is the log for Poisson, gamma and Tweedie. Under the
-        losses "auto" and "quantile" it is the link that predicts best, or the identity if the model is set
-        or there is an offset.
+        losses "auto" and "quantile" it is the link that predicts best, or the identity if the model is set.
     power : float, optional
         For "tweedie": the variance grows like this power of the mean. None learns it between 1 and 2.
     quantile : float

@@ -36,7 +36,7 @@ class Settings(Scope):
     def likelihoods(self, training: Training) -> list[Likelihood]:
         "Those that may fit this training set, the plainest first."
         mean = training.sample.w @ training.sample.y / training.sample.w.sum()
-        return self.target.likelihoods(*training.target_range, mean, training.has_offset)
+        return self.target.likelihoods(*training.target_range, mean)
 
     @property
     def learns_prior(self) -> bool:

@@ -18,8 +18,6 @@ from ..inference.laplace import left_out
 from ..inputs.privacy import FEW_ROWS
 from ..inputs.repeats import effective_rows
 from ..likelihoods.base import Likelihood
-from ..likelihoods.classes import Logistic, SquaredMargin
-from ..likelihoods.quantile import Quantile
 from ..numerics.arrays import Floats, Ints
 
 # %% ../../nbs/api/learning/validation.ipynb #a0641740
@@ -88,17 +86,16 @@ class Predictions:
     ) -> Predictions:
         "From scores, and targets as the likelihood takes them."
         scores = unseen, unseen if fitted is None else fitted
-        if not isinstance(likelihood, Logistic | SquaredMargin):
-            quantile = likelihood.quantile if isinstance(likelihood, Quantile) else None
+        if not likelihood.of_classes:
             unseen, fitted = map(likelihood.mean, scores)
-            return cls(y, unseen, w, counts, fitted, optimism, quantile)
+            return cls(y, unseen, w, counts, fitted, optimism, likelihood.predicted_quantile)
         if fitted is not None and not np.array_equal(unseen, fitted):
             information = likelihood.information(y, fitted)
             alone = left_out(likelihood, y, fitted, w / counts * information / (w @ information))
             scores = unseen - alone + fitted, fitted
         unseen, fitted = (special.softmax(np.c_[0 * s, s] if s.ndim == 1 else s, axis=1) for s in scores)
         hits = 1.0 * np.c_[y < 0, y > 0] if y.ndim == 1 else y
-        return cls(hits, unseen, w, counts, fitted, optimism, None, isinstance(likelihood, Logistic))
+        return cls(hits, unseen, w, counts, fitted, optimism, None, likelihood.log_odds)
 
     def _of_numbers(self, guess: Floats, optimism: float) -> dict[str, float]:
         errors, shares = self.y - guess, self.w / self.w.sum()

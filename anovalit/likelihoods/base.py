@@ -38,6 +38,8 @@ class Likelihood(ABC):
     has_posterior: ClassVar[bool] = True
     objective: ClassVar[float] = 1.0  # the loss that users weigh against a penalty, over the deviance
     averaged: ClassVar[bool] = False  # that loss is a mean over the rows, not a sum
+    of_classes: ClassVar[bool] = False  # the targets are ±1, or a column of 0 and 1 for each class
+    log_odds: ClassVar[bool] = False  # the scores give those classes' probabilities
 
     @abstractmethod
     def deviance(self, y: Array, scores: Array) -> Floats:
@@ -87,6 +89,11 @@ class Likelihood(ABC):
     def surrogate(self) -> Likelihood:
         "The likelihood under which terms are chosen."
         return self
+
+    @property
+    def predicted_quantile(self) -> float | None:
+        "The share of the targets that should lie below their predictions; `None` if those are means."
+        return None
 
     @property
     def adaptive(self) -> bool:

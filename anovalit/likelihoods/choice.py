@@ -41,7 +41,7 @@ class Target:
             return Tweedie(link, power=LEARNT_POWERS[self.loss][0], powers=LEARNT_POWERS[self.loss])
         return SquaredError() if power == 0 and link == Identity() else Tweedie(link, power=power)
 
-    def _links(self, offset: bool) -> list[Link]:
+    def _links(self) -> list[Link]:
         if self.link != "auto" or isinstance(self.loss, Likelihood):
             return [
                 self.loss.link
@@ -50,13 +50,13 @@ class Target:
             ]
         if self.loss in ("poisson", "gamma", "tweedie"):
             return [LINKS["log"]]
-        if self.hand_set or offset or self.loss == "squared_error":
+        if self.hand_set or self.loss == "squared_error":
             return [Identity()]
         return [Identity(), LINKS["log"]] if self.loss == "auto" else [*LINKS.values()]
 
-    def likelihoods(self, low: float, high: float, mean: Array, offset: bool = False) -> list[Likelihood]:
+    def likelihoods(self, low: float, high: float, mean: Array) -> list[Likelihood]:
         "Those that suit targets with these ends and this mean, the plainest first."
-        first, *others = map(self._likelihood, self._links(offset))
+        first, *others = map(self._likelihood, self._links())
         found = [first.prepared(low, high, mean)]
         for other in others:
             with suppress(ValueError):

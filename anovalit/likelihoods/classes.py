@@ -17,7 +17,7 @@ from ..numerics.arrays import Array, Floats
 
 # %% ../../nbs/api/likelihoods/classes.ipynb #d41d79f3
 class _OfClasses(Likelihood):
-    averaged = True
+    averaged = of_classes = True
 
     def identified(self, coefficients: Array) -> Array:
         several = coefficients.ndim > 1 and coefficients.shape[1] > 1
@@ -30,7 +30,7 @@ class _OfClasses(Likelihood):
 class Logistic(_OfClasses):
     "The log-odds of two classes, or the log-probabilities of more."
 
-    dispersed, objective = False, 0.5
+    dispersed, objective, log_odds = False, 0.5, True
 
     def deviance(self, y: Array, scores: Array) -> Floats:
         if y.ndim > 1:

@@ -69,6 +69,10 @@ class Quantile(Likelihood):
         return self
 
     @property
+    def predicted_quantile(self) -> float:
+        return self.quantile
+
+    @property
     def adaptive(self) -> bool:
         return True
 
