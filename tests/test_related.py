@@ -190,6 +190,52 @@ def test_unrelated_random_walks_get_no_effect():
     assert model.validation_.name == "later rows" and model.validation_.r2 < 0.5
 
 
+def daily(level, rng):
+    """A weekly rhythm about the given level, with noise of variance 1."""
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=len(level))})
+    return X, level + 2 * (X.day.dt.day_of_week > 4) + rng.normal(size=len(X))
+
+
+def test_intervals_hold_for_later_rows_of_random_walks():
+    held, widths = [], []
+    for rng in map(np.random.default_rng, range(16)):
+        X, y = daily(rng.normal(0, 0.25, 400).cumsum(), rng)
+        low, high = al.ANOVARegressor().fit(X[:320], y[:320]).predict_interval(X).T
+        held.append(y.between(low, high))
+        widths.append(high - low)
+    for rows in np.s_[320:360], np.s_[360:]:
+        assert np.mean(held, axis=0)[rows].mean() == pytest.approx(0.9, abs=0.06)
+    widths = np.mean(widths, axis=0)
+    assert widths[:320].mean() < 1.3 * 3.29 and widths[-1] > 1.5 * widths[320]
+
+
+def test_intervals_without_a_trend_stay_those_of_the_noise():
+    X, y = daily(np.zeros(1200), np.random.default_rng(0))
+    widths = np.diff(al.ANOVARegressor().fit(X[:400], y[:400]).predict_interval(X))
+    assert [part.mean() for part in np.split(widths, 3)] == pytest.approx([3.29] * 3, rel=0.12)
+
+
+@pytest.mark.parametrize(("loss", "straight"), [("squared_error", np.linspace), ("poisson", np.geomspace)])
+def test_intervals_leave_room_for_a_trend_at_both_ends(loss, straight, tmp_path):
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=500)})
+    y = pd.Series(np.random.default_rng(0).poisson(straight(20, 120, 500)))
+    model = al.ANOVARegressor(loss=loss).fit(X[100:400], y[100:400])
+    held = y.between(*model.predict_interval(X).T)
+    assert held[:100].mean() > 0.85 and held[400:].mean() > 0.85
+    odd = pd.DataFrame({"day": pd.to_datetime([None, "1900-01-01", "2200-01-01"])})
+    assert np.isfinite(model.predict_interval(odd)).all()
+    assert_survives(model, X[::25], tmp_path)
+
+
+def test_later_rows_of_a_panel_allow_for_the_level_of_their_day():
+    (X, y, who), rng = visits(20, 300), np.random.default_rng(1)
+    X = X[["dose"]].assign(day=np.tile(pd.date_range("2024-01-01", periods=300), 20))
+    y, past = y + np.tile(rng.normal(0, 3, 300), 20), X.day < "2024-05-01"
+    model = al.ANOVARegressor().fit(X[past], y[past], groups=who[past])
+    held = y.between(*model.predict_interval(X).T)
+    assert [held[past].mean(), held[~past].mean()] == pytest.approx([0.9, 0.9], abs=0.06)
+
+
 @pytest.mark.parametrize("zone", [None, "Europe/Berlin"])
 def test_a_timestamp_gives_its_rhythms(zone, tmp_path):
     rng, moments = np.random.default_rng(0), pd.date_range("2024-01-01", periods=250 * 24, freq="h", tz=zone)

@@ -14,6 +14,7 @@ from scipy import special
 
 from ..inputs.axes import Axis, axes_nodes
 from ..inputs.columns import Column
+from .cycles import date_of
 from .effects import centring_of, half_width, per_fit
 from .predictions import predictions, scores, to_target
 from .quadrature import unknown
@@ -48,7 +49,7 @@ FARTHEST = 1e6  # in ranges of the column; an interval grows no further, and so 
 def _range(axis: Axis) -> tuple[float, float]:
     column = axis.column
     learnt = column.ordered and column.distribution is None and axis.mapping != "native"
-    learnt &= not isinstance(axis.basis, Calendar)  # whose noise is that of later rows already
+    learnt &= not isinstance(axis.basis, Calendar)  # whose trend has a horizon
     return column.bounds if learnt and column.bounds[0] < column.bounds[1] else (-np.inf, np.inf)
 
 
@@ -69,6 +70,13 @@ def _unknown(fit: Fit, values: Floats, excess: Floats, level: float) -> Floats:
     return np.asarray(np.linalg.norm(halves * _deviations_of(fit), axis=1) if halves.any() else halves[:, 0])
 
 
+def _outside_period(fit: Fit, values: Floats) -> Floats:
+    "The standard deviations that each row's date adds below and above its score."
+    if (j := date_of(fit)) is None or not (horizon := fit.noise and fit.noise.horizon):
+        return np.zeros((len(values), 2))
+    return horizon.deviations(values[:, j] - np.clip(values[:, j], *fit.axes[j].column.bounds))
+
+
 def prediction_intervals(
     fit: Fit, level: float, n_jobs: int | None, values: Floats, offset: Any = 0
 ) -> Floats:
@@ -78,7 +86,8 @@ def prediction_intervals(
     score, edge, width = scores(fit, values, n_jobs), np.clip(values, low, high), high - low
     offset, sides = np.broadcast_to(offset, score.shape), np.array([-1, 1])
     excess = np.clip(np.where(np.isnan(values), 0, values - edge), -FARTHEST * width, FARTHEST * width)
-    means, unsure = to_target(fit, score, offset), np.outer(_unknown(fit, values, excess, level), sides)
+    means, outside = to_target(fit, score, offset), half_width(_outside_period(fit, values), level)
+    unsure = np.hypot(_unknown(fit, values, excess, level)[:, None], outside) * sides
     moved = fit.link.inverse((np.clip(score, *fit.limits) + offset)[:, None] + unsure) - means[:, None]
     margins = np.hypot(fit.noise.margins(nodes, means, level), moved)
     if len(rows := np.flatnonzero(excess.any(axis=1))):

@@ -6,7 +6,7 @@
 __all__ = ['PILOT_ROWS', 'Axes', 'KERNEL_LEVELS', 'SearchOf', 'FitOf', 'with_relations']
 
 # %% ../../nbs/api/learning/relations.ipynb #7c910372
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -22,6 +22,7 @@ from ..inputs.tables import warn_caller
 from ..inputs.training import Training
 from .assessment import Assessment, optimism
 from .calibration import balance, limits, scores_at
+from .noise import Horizon
 from .result import Fit, Uncertainty
 from .settings import Settings
 from .smoothness import sobolev_weights
@@ -30,9 +31,9 @@ from ..likelihoods.base import Likelihood, per_row
 from ..numerics.arrays import Floats, Ints
 from ..related.calendar import UNLIKELY, chance_of_timeless, drift_basis
 from ..related.groups import LEAST_SHARE, Groups, find_groups
-from ..related.search import converged, held_out, related_search, serial_draws, state_of
+from ..related.search import converged, held_out, related_search, serial_draws, state_of, trend_paths
 from ..related.storing import Terms, even_draws
-from ..related.structure import Structure, muted, with_rows
+from ..related.structure import Fold, Structure, muted, with_rows
 from ..selection.families import flexible_axis
 from ..selection.search import Search, batch_of
 from ..solvers.factors import Factor
@@ -135,7 +136,7 @@ def _stored(fit: Fit, draws: Floats | None, search: Search, structure: Structure
     for j, table in zip(structure.categories, tables[bool(structure.groups) :]):
         terms = terms.with_levels(j, table)
     if (date := structure.date) is not None:
-        seconds, zone = rows.values[:, date], structure.training.zones.get(date, "")
+        seconds, zone = structure.seconds, structure.training.zones.get(date, "")
         drift, first = (
             drift_basis(seconds, system.levels[-1], tables[-1]),
             len(fit.axes) - len(structure.cycles),
@@ -174,16 +175,23 @@ def _averaged(fit: Fit, scale: float, likelihood: Likelihood, training: Training
     ), shift
 
 
+def _unseen(
+    fit: Fit, search: Search, structure: Structure, folds: Iterable[Fold]
+) -> tuple[Ints, Floats, float]:
+    "Some rows, the scores of `fit` had they been held out, and the mean square of the last block's part."
+    (judged, scores, drift), standard = held_out(search, structure, folds), search.likelihood
+    rows, scores = structure.training.sample[judged], standard.original(scores)
+    if not fit.remainder:  # another penalty or a constraint has moved the fit from the search's
+        own = fit.expansion(axes_nodes(fit.axes, rows.values))
+        scores += own - standard.original((search.state.batch.F @ search.state.mode)[judged])
+    return judged, scores, float(np.average(drift**2, 0, rows.w).mean() * standard.unit**2)
+
+
 def _assessed(
-    fit: Fit,
-    training: Training,
-    judged: Ints,
-    scores: Floats,
-    likelihood: Likelihood,
-    factor: float,
-    structure: Structure,
-) -> Fit:
-    rows, numeric = training.sample[judged], training.classes is None
+    fit: Fit, training: Training, judged: Ints, scores: Floats, search: Search, structure: Structure
+) -> Uncertainty:
+    rows, numeric, likelihood = training.sample[judged], training.classes is None, search.likelihood.inner
+    factor = optimism(search.prior, search.state.weight) if numeric and fit.alpha is None else 1
     values, unseen = rows.values.copy(), scores + per_row(rows.offset, scores)
     groups = structure.groups.codes[judged] if structure.groups else None
     for j, column in enumerate(training.columns):
@@ -197,7 +205,7 @@ def _assessed(
     )
     found = assessment.uncertainty(Posterior(), (unseen, np.zeros(len(rows))))
     validation = found.validation and replace(found.validation, subject=structure.subject)
-    return replace(fit, uncertainty=replace(found, draws=fit.draws, validation=validation))
+    return replace(found, draws=fit.draws, validation=validation)
 
 
 def _is_fixed(values: Floats, groups: Ints) -> bool:
@@ -211,26 +219,28 @@ def _finished(fit_of: FitOf, search: Search, structure: Structure, settings: Set
         c = standard.identified(standard.unit * search.state.mode)
         c[0] += standard.centre
         fit = replace(fit, expansion=replace(fit.expansion, coefficients=c))
-    state, sample, (judged, scores) = state_of(search), structure.training.sample, held_out(search, structure)
-    scores = standard.original(scores)
-    if not fit.remainder:  # another penalty or a constraint has moved the fit from the search's
-        own = fit.expansion(axes_nodes(fit.axes, sample.values[judged]))
-        scores += own - standard.original((state.batch.F @ state.mode)[judged])
-
+    state, sample = state_of(search), structure.training.sample
     seed = check_random_state(settings.random_state or 0).randint(2**31)
-    fit = _stored(fit, _draws(fit, search, structure, seed), search, structure)
-    width = len(fit.axes)
+    stored = _stored(fit, _draws(fit, search, structure, seed), search, structure)
+    width = len(stored.axes)
     training = replace(structure.training, columns=structure.training.columns[:width])
     training = with_rows(training, replace(sample, values=sample.values[:, :width]))
     scale = (1 + 0.346 * state.variances[1] * bool(structure.groups and not standard.dispersed)) ** -0.5
-    fit, shift = _averaged(fit, scale, standard.inner, training)
-    factor = optimism(search.prior, state.weight) if training.classes is None and fit.alpha is None else 1
-    fit = _assessed(fit, training, judged, scale * scores + shift, standard.inner, factor, structure)
-    return (
-        fit
-        if training.classes is not None
-        else limits(replace(fit, limits=Fit.limits), training, settings.target)
-    )
+    stored, shift = _averaged(stored, scale, standard.inner, training)
+
+    def assessed(folds: Iterable[Fold]) -> tuple[Uncertainty, float]:
+        judged, scores, drift = _unseen(fit, search, structure, folds)
+        return _assessed(stored, training, judged, scale * scores + shift, search, structure), drift
+
+    found, drift = assessed(structure.folds())
+    if training.classes is not None:
+        return replace(stored, uncertainty=found)
+    if structure.date is not None:
+        throughout, drift = assessed(structure.partition()) if structure.is_series else (found, drift)
+        span = float(np.nanmax(structure.seconds) - np.nanmin(structure.seconds))
+        horizon = Horizon.of(span, *trend_paths(search, structure, seed), drift)
+        found = replace(found, noise=throughout.noise and replace(throughout.noise, horizon=horizon))
+    return limits(replace(stored, uncertainty=found, limits=Fit.limits), training, settings.target)
 
 # %% ../../nbs/api/learning/relations.ipynb #e4387a84
 def with_relations(

@@ -224,7 +224,7 @@ class MixedState(State):
         return later.with_levels(batch, precision, later._next_levels())
 
     def without(self, held: Array) -> tuple[Floats, Floats]:
-        "The mode, and the sum of each row's levels, if the rows of the mask `held` had not been seen."
+        "The mode and the stacked levels, if the rows of the mask `held` had not been seen."
         batch, mixed = replace(self.batch, w=self.batch.w * ~held), self.likelihood
         mode, u = self.mode, 0 * self.levels
         for _ in range(1 if mixed.plain.quadratic else 2):
@@ -232,7 +232,7 @@ class MixedState(State):
             fold = replace(self, likelihood=mixed, mode=mode)
             mode = fold.mode_for(InMemory([batch]), float(batch.w.sum()), FOLD_TOLERANCE, 100).x
             u = mixed.levels(batch.scores(mode))
-        return mode, mixed.system.at_rows(u)
+        return mode, u
 
 
 def mixed_laplace(
