@@ -194,6 +194,31 @@ def series(repeats):
         yield summary(name, [figures]) | against_catboost()
 
 
+COURSES = {  # of what the inputs leave, given standard normal noise
+    "no drift": lambda e, rng: e,
+    "serial noise": lambda e, rng: autoregressive(len(e), 0.9, rng) + 0.5 * e,
+    "faint walk": lambda e, rng: e + 0.07 * rng.normal(size=len(e)).cumsum(),
+    "walk": lambda e, rng: e + 0.25 * rng.normal(size=len(e)).cumsum(),
+    "walk without noise": lambda e, rng: 0.3 * e.cumsum(),
+    "jumps": lambda e, rng: e + (2 * rng.normal(size=len(e)) * (rng.random(len(e)) < 0.01)).cumsum(),
+    "straight trend": lambda e, rng: e + 6 * np.arange(len(e)) / len(e),
+    "bending trend": lambda e, rng: e + 0.0015 * rng.normal(size=len(e)).cumsum().cumsum(),
+}
+
+
+def short(course, rng):
+    """400 days with a weekly rhythm and one input."""
+    X = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=400), "c": rng.normal(size=400)})
+    return X, 2 * X.c + 2 * (X.day.dt.day_of_week > 4) + course(rng.normal(size=400), rng), None
+
+
+def courses(repeats):
+    """Later rows share the luck of their series, so it takes many series to judge the intervals."""
+    for name, course in COURSES.items():
+        runs = (later(*short(course, np.random.default_rng(seed)))[0] for seed in range(4 * repeats))
+        yield summary(name, runs)
+
+
 def slopes(model):
     """Of a model of straight lines, with their standard errors: the band is ±1 of them at this level."""
     tables = [model.effect(j, level=2 * norm.cdf(1) - 1) for j in range(model.n_features_in_)]
@@ -259,7 +284,13 @@ def independent(repeats):
     yield {"tables": len(tables), "with groups": found}
 
 
-SECTIONS = {"panels": panels, "series": series, "mixed": mixed, "independent": independent}
+SECTIONS = {
+    "panels": panels,
+    "series": series,
+    "courses": courses,
+    "mixed": mixed,
+    "independent": independent,
+}
 
 if __name__ == "__main__":
     options = arguments(__doc__, SECTIONS, repeats={"type": int, "default": 4})
