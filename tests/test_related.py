@@ -57,6 +57,21 @@ def test_a_subjects_level_is_credited_to_no_input(given, tmp_path):
     assert_survives(model, X, tmp_path)
 
 
+@pytest.mark.parametrize("settings", [{"order": 1}, {"terms": [("dose",), ("age",), ("height",)]}], ids=str)
+def test_groups_are_found_whichever_terms_are_asked_for(settings):
+    X, y, _ = visits()
+    model = al.ANOVARegressor(**settings).fit(X, y)
+    assert model.groups_.count == 150 and model.validation_["r2"] < 0.35
+    assert holds_zero(model, "age") and holds_zero(model, "height")
+
+
+def test_an_additive_model_has_the_cycles_of_its_date():
+    when = pd.date_range("2026-01-05", periods=1500, freq="h")
+    y = 3.0 * (when.hour > 11) + np.random.default_rng(0).normal(size=len(when))
+    model = al.ANOVARegressor(order=1).fit(pd.DataFrame({"when": when})[:1200], y[:1200])
+    assert model.time_ == "when" and model.score(pd.DataFrame({"when": when})[1200:], y[1200:]) > 0.6
+
+
 def test_one_column_whose_values_have_unrelated_levels_makes_groups():
     X, y, who = visits()
     assert al.ANOVARegressor().fit(X[["dose"]].assign(id=who), y).groups_.columns == ("id",)

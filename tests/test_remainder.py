@@ -125,6 +125,15 @@ def test_many_classes_that_nearly_separate():
     assert log_loss(y[test], model.predict_proba(X[test])) < 0.13
 
 
+def test_the_stated_loss_of_many_classes_is_that_of_new_rows():
+    rng = np.random.default_rng(0)
+    y = rng.integers(24, size=3000)
+    X = rng.normal(size=(24, 8))[y] + 0.5 * rng.normal(size=(3000, 8))
+    model = al.ANOVAClassifier(remainder=True).fit(X[:700], y[:700])
+    ratio = model.validation_["log_loss"] / log_loss(y[700:], model.predict_proba(X[700:]))
+    assert 0.5 < ratio < 2  # a dozen rows make most of the loss, so it varies by a third from seed to seed
+
+
 def test_categories_gaps_and_rare_levels():
     rng = np.random.default_rng(0)
     table = pd.DataFrame(X[:, :4]).assign(site=np.array(list("abcd"))[(4 * X[:, 4]).astype(int)])

@@ -65,6 +65,16 @@ def test_a_linear_model_without_a_penalty_is_the_glm(loss, power, smoothness):
     np.testing.assert_allclose(found, np.r_[peer.intercept_, peer.coef_], atol=1e-8)
 
 
+def test_an_offset_gets_the_link_on_whose_scale_it_is():
+    rng = np.random.default_rng(0)
+    exposure, rate = rng.lognormal(0, 1, len(X)), np.exp(X.a - X.c)
+    counts = al.ANOVARegressor().fit(X, rng.poisson(exposure * rate), offset=np.log(exposure))
+    assert counts.link_ == "log" and np.std(np.log(counts.predict(X) / rate)) < 0.05
+    known = 1e6 * exposure
+    costs = al.ANOVARegressor().fit(X, known + rng.normal(10 * rate), offset=known)
+    assert costs.link_ == "identity" and np.std(costs.predict(X) - 10 * rate) < 0.3
+
+
 @pytest.mark.parametrize("settings", [{}, LINEAR, {**LINEAR, "penalty": "l1", "alpha": 1}], ids=str)
 def test_an_offset_equals_a_rate_with_its_exposure(settings):
     rng = np.random.default_rng(0)

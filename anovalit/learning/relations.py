@@ -247,7 +247,8 @@ def with_relations(
     fit_of: FitOf, search_of: SearchOf, training: Training, axes: Axes, settings: Settings
 ) -> Fit:
     "The fit of related rows, given how to search and how to fit from a search or from nothing."
-    sample, large, learnt = training.sample, _large(training, settings), not settings.target.hand_set
+    sample, large = training.sample, _large(training, settings)
+    learnt = settings.learns_prior and settings.bandwidths is None
     likelihood = settings.likelihoods(training)[0]
     if likelihood.surrogate() is not likelihood:
         if training.has_groups:
@@ -257,7 +258,7 @@ def with_relations(
                 f"Only loss='logistic' fits each level of {training.columns[j].name!r}; rare ones are pooled."
             )
         return fit_of(training, axes, settings, None)
-    date = _date(training, axes, settings, likelihood) if learnt else None
+    date = _date(training, axes, settings, likelihood) if learnt and settings.terms is None else None
     if date is not None and settings.remainder:
         name, date = training.columns[date].name, None
         warn_caller(
