@@ -41,6 +41,7 @@ REMAINDER = {
     "no-screening": ("fit.CROWDED", -1.0),
     "no-pilot": ("fit.SHARES", np.zeros(1)),
     "free-shares": ("fit.EVENNESS", 0),
+    "free-rates": ("fit.RATE_COST", 0),
     "all-interactions-listed": ("fit.LISTED", 10**6),
     "faint-coefficients-kept": ("fit.FAINT", 0.0),
     "unbounded-log-odds": ("fit.WIDEST", np.inf),

@@ -127,7 +127,7 @@ def tables(folder, names, retime, path):
     frame = pd.DataFrame(rows.values()).set_index("table").loc[names]
     for title, group in GROUPS.items():
         if len(part := frame[frame.index.isin(group)]):
-            summary = {**part.median(), **np.exp(np.log(part.filter(regex="error|CPU")).mean())}
+            summary = {**part.median(), **np.exp(np.log(part.filter(regex="^error|CPU")).mean())}
             cells = {key: None if pd.isna(value) else float(value) for key, value in summary.items()}
             yield {"table": f"**{title} ({len(part)})**", **cells}
 

@@ -29,14 +29,14 @@ def choice_freedom(chosen: int, among: int) -> float:
     return float(2 * chosen * np.log(max(among / max(chosen, 1), 1)))
 
 # %% ../../nbs/api/selection/growth.ipynb #aa931456
-def choice_optimism(state: State, terms: Sequence[Term]) -> float:
-    "The share by which a left-out error is too low, given that these `terms` were chosen."
+def choice_optimism(state: State, terms: Sequence[Term], further: float = 0) -> float:
+    "The share by which a left-out error is too low, given these `terms` and `further` learnt parameters."
     layout, inputs = state.batch.F.layout, len(state.batch.F.plan.bases)
     freedom = dict(zip(layout.terms, np.add.reduceat(state.freedom, layout.offsets[:-1]).tolist()))
     counts = Counter(len(term) for term in terms if len(term) > 1)
     each = {order: choice_freedom(k, comb(inputs, order)) / k for order, k in counts.items()}
     used = [(each[len(term)], freedom[term]) for term in terms if len(term) > 1]
-    cost = sum(choice * min(own, 1) + 4 * own**2 / (own**2 + 2.5) for choice, own in used)
+    cost = further + sum(choice * min(own, 1) + 4 * own**2 / (own**2 + 2.5) for choice, own in used)
     deviance = float(state.batch.w @ state.likelihood.deviance(state.batch.y, state.scores))
     expected = deviance * state.weight / state.spare / state.dispersion
     return float(cost / (state.weight if state.likelihood.dispersed else expected + 1))
