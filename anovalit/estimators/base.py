@@ -175,7 +175,8 @@ class ANOVAEstimator(BaseEstimator):
         """Estimates for new rows, each beside a constant model's as `baseline_...`, and the training `rows`.
 
         A regressor has `rmse`, `mae` and `r2`, and a classifier `log_loss`, `accuracy` and `auc`. The name of
-        the series says what they are about: a fit that cannot leave rows out gives its "training rows".
+        the series says what they are about: "new rows", "new groups" or "later rows". A fit that cannot leave
+        rows out gives its "training rows".
         """
         if (validation := self._fitted.validation) is None:
             raise AttributeError("This model's file is older than validation_. Fit the model again.")

@@ -93,13 +93,14 @@ class Screening(NamedTuple):
     amplitudes: Floats
     rates: Floats
     share: float  # of the pairs that hold a signal, or zero unless that is clear
+    clarity: float  # the log-likelihood by which that share beats zero, were the pairs independent
 
 
-def _share(factors: Floats, clear: float) -> float:
-    "The most likely share of true candidates, given a row of factors for each common strength."
+def _share(factors: Floats, clear: float) -> tuple[float, float]:
+    "The most likely share of true candidates and its gain, given a row of factors for each common strength."
     bounded = np.exp(np.minimum(factors, 3))  # a few strong terms say nothing of the many others
     gains = np.array([np.log1p(np.outer(SHARES, row - 1)).sum(axis=1) for row in bounded]).max(axis=0)
-    return SHARES[gains.argmax()] if gains.max() > clear else 0.0
+    return SHARES[gains.argmax()] if gains.max() > clear else 0.0, float(gains.max())
 
 
 def screen(terms: Sequence[Term], state: State, prior: Prior, tuning: Tuning) -> Screening:
@@ -114,4 +115,4 @@ def screen(terms: Sequence[Term], state: State, prior: Prior, tuning: Tuning) ->
     weak = table[np.tile(STRENGTHS < 10, len(tuning.probe_rates))][:, [len(term) == 2 for term in terms]]
     highest = np.r_[np.add(tuning.probe_rates[:-1], 0.25), RATES[1]]
     amplitudes = np.log(STRENGTHS[strength] * state.resolution)
-    return Screening(table.max(axis=0), amplitudes, highest[rate], _share(weak, tuning.clear_share))
+    return Screening(table.max(axis=0), amplitudes, highest[rate], *_share(weak, tuning.clear_share))

@@ -189,10 +189,10 @@ class Search:
         faint = self.growth.faint(self.state, self.ranked) if self.growth else set()
         search = self._with([term for term in self.ranked if term not in faint])
         mains = [term for term in search.ranked if len(term) < 2]
-        suspect = (
-            self.growth and not self.growth.share and mains != search.ranked and search.unexplained > 0.5
-        )
-        return search._with(mains) if suspect and search.expected_error > self.baseline else search
+        if not self.growth or mains == search.ranked or search.unexplained <= 0.5:
+            return search
+        idle = search.expected_error > self.baseline and not self.growth.surely_crowded(self.state)
+        return search._with(mains) if idle else search
 
     def _with(self, ranked: list[Term]) -> Search:
         layout, terms = self.plan.layout, {term: self.prior.terms[term] for term in ranked}

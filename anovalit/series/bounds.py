@@ -79,6 +79,6 @@ def rate(smoothness: ArrayLike) -> float:
 
 
 def balanced_cutoffs(n: int, smoothness: ArrayLike) -> tuple[int, ...]:
-    "The cutoffs that reach that rate on `n` rows, each rounded to the nearest whole number."
+    "The cutoffs for `n` rows whose risk falls at the `rate`, each rounded to the nearest whole number."
     _at_least(1, n=n)
     return tuple(round(n ** (rate(smoothness) / (2 * s))) for s in check_smoothness(smoothness).tolist())
