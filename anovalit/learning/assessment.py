@@ -51,7 +51,7 @@ class Assessment:
     def uncertainty(
         self, posterior: Posterior, whole: tuple[Floats, Floats, Floats] | None = None
     ) -> Uncertainty:
-        "The errors to expect on new rows. `whole` has another model's scores, leverages and working residuals."
+        "The errors on new rows. `whole` has another model's scores, leverages and working residuals."
         (y, w), likelihood = (self.batch.y, self.batch.w), self.likelihood
         leverage = posterior.leverage(self.batch) if posterior.leverage else np.zeros(len(w))
         if whole:

@@ -60,7 +60,7 @@ def fit(
     sample_weight: ArrayLike | None = None,
     **options: Any,
 ) -> Solution:
-    "Minimise a penalised loss for one operator F. W defaults to I, and `offsets` to the terms of F or to single columns."
+    "Minimise a penalised loss. W defaults to I, and `offsets` to the terms of F or to single columns."
     batch = _batch(F, y, sample_weight)
     size, labels = batch.F.shape[1], batch.y
     if offsets is None:

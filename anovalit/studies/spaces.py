@@ -137,7 +137,7 @@ def _spread_ranks(n: int, inputs: int, rng: np.random.Generator) -> Ints:
     axes = inputs if n > FEW_RUNS else 3 * inputs
     ranks = qmc.Sobol(axes, rng=rng).random_base2((n - 1).bit_length())[:n].argsort(0).argsort(0)
     if n > FEW_RUNS:
-        return ranks
+        return np.asarray(ranks)
     ranks = np.hstack([ranks, rng.permuted(ranks, axis=0)])
     shapes = np.linalg.qr(np.vander(np.linspace(-1, 1, n), 4, increasing=True))[0][:, 1:]
     scores = shapes[ranks.T].transpose(0, 2, 1)
