@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.metrics import accuracy_score, mean_squared_error
+lazy from sklearn.metrics import accuracy_score, mean_squared_error
 
 from ..inputs.sources import Raw, raw_blocks
 from ..inputs.targets import encode_targets

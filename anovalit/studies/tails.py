@@ -12,8 +12,8 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy import special
-from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
+lazy from sklearn.cluster import KMeans
 
 from ..numerics.arrays import Floats
 from .spaces import normal_points
