@@ -101,7 +101,7 @@ def _fits(
 # %% ../../nbs/api/remainder/fit.ipynb #f48c5a6c
 SHARES = np.array([0, 0.25, 0.5, 0.75])  # β
 EVENNESS = 70  # the charge is this many times (β − ½)² over the effective rows
-RATE_COST = 1 / 3  # in parameters, of a coordinate's rates
+RATE_COST = 0.5  # in parameters, of a coordinate's rates
 LEAST_GAIN = 0.005, 8  # this share of the expansion's error, and so many rows' worth
 LEAST_EXPLAINED = 0.03  # of the constant model's error
 

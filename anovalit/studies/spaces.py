@@ -134,11 +134,16 @@ CHANCE = 2.0  # the correlation, times the root of the runs, that is left alone
 
 
 def _spread_ranks(n: int, inputs: int, rng: np.random.Generator) -> Ints:
-    axes = inputs if n > FEW_RUNS else 3 * inputs
-    ranks = qmc.Sobol(axes, rng=rng).random_base2((n - 1).bit_length())[:n].argsort(0).argsort(0)
+    def sobol(axes: int, source: np.random.Generator) -> Ints:
+        points = qmc.Sobol(axes, rng=source).random_base2((n - 1).bit_length())[:n]
+        return np.asarray(points.argsort(0).argsort(0))
+
+    ranks = sobol(inputs, rng)
     if n > FEW_RUNS:
-        return np.asarray(ranks)
-    ranks = np.hstack([ranks, rng.permuted(ranks, axis=0)])
+        return ranks
+    (spare,) = rng.spawn(1)
+    ranks = np.hstack([ranks, sobol(3 * inputs, spare)[:, inputs:]])
+    ranks = np.hstack([ranks, spare.permuted(ranks, axis=0)])
     shapes = np.linalg.qr(np.vander(np.linspace(-1, 1, n), 4, increasing=True))[0][:, 1:]
     scores = shapes[ranks.T].transpose(0, 2, 1)
     worst, chosen = np.full(len(scores), CHANCE / np.sqrt(n)), list[int]()
